@@ -1,0 +1,31 @@
+"""Fit any astropy model to data with error bars on every axis, and scatter beyond them."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+# astropy must load its fitter plugins before this package is half-way through loading them.
+import astropy.modeling  # noqa: F401
+
+from .fitters.optimisers import MaxLikelihoodFitter, TRKFitter
+
+if TYPE_CHECKING:
+    from .results.result import FitResult
+
+__all__ = ["FitResult", "MaxLikelihoodFitter", "TRKFitter"]
+
+# Everyone who imports astropy.modeling imports this file, so the rest loads on first use.
+_LAZY = {"FitResult": ".results.result"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _LAZY:
+        return getattr(import_module(_LAZY[name], __name__), name)
+    if name in ("datasets", "models", "plotting"):
+        return import_module(f".{name}", __name__)
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

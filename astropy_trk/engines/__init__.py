@@ -1,0 +1,1 @@
+"""Ways to explore an objective: optimise it, find its scale, sample it, or fill a grid."""

@@ -1,0 +1,129 @@
+"""The best fit at a given scale: where to start, and what to do about rival minima."""
+
+import numpy as np
+
+from .._typing import Array
+from ..likelihood.objective import Objective
+from ..likelihood.surfaces import Flat
+from .newton import Minima, minimise
+
+__all__ = ["best_fit", "is_weak", "rival_starts", "round_scales", "seed_slop", "smooth_over_jumps"]
+
+_SLOP_LEVELS = np.array([0.0, 0.03, 0.2, 0.5, 1.0, 1.7])
+_RIVAL_DIRECTIONS = 6
+_ROBUST_TRIALS = 12
+
+
+def round_scales(objective: Objective, params: Array) -> Array:
+    """Return the log scales at which a typical point's ellipse is a circle."""
+    points = objective.points
+    factor = 1.0 if points.slop_factor is None else points.mean(points.slop_factor)
+    variance = points.mean_variance + params[..., objective.layout.slop] * factor
+    return -0.5 * np.log(np.where(variance > 0, variance, points.spread**2))
+
+
+def seed_slop(objective: Objective, starts: Array, axes: Array, *, circular: bool) -> Array:
+    """Give each start the slop that suits it, shared between ``axes``, and put the best first.
+
+    ``circular`` also sets the scales, for fits that have none yet.
+    """
+    layout, points = objective.layout, objective.points
+    starts = starts.copy()
+    if axes.any():
+        starts[:, layout.slop] = np.where(axes, 0.0, starts[:, layout.slop])
+        spread, floor = objective.reach[layout.slop] * axes, objective.lower[layout.slop] * axes
+        slight, wide = starts.copy(), starts.copy()
+        slight[:, layout.slop] += 1e-9 * spread
+        wide[:, layout.slop] += spread
+        contact, projection = objective.geometry(slight)
+        widened = objective.ellipse(wide, points).project(contact.slopes).variance
+        terms = np.array(np.broadcast_arrays(contact.residual**2, projection.variance, widened))
+        terms[:, ~np.isfinite(terms.sum(axis=0))] = terms[..., points.censored] = 0.0
+        square, variance, widened = points.mean(terms)
+        excess = np.maximum(square - variance, 0.1 * np.minimum(square, variance))
+        share = np.fmin(excess / (widened - variance), 10.0)
+        # A zero slop lets an errorless point pull the likelihood to infinity.
+        levels = _SLOP_LEVELS[0 if points.variance.any(axis=0).all() else 2 :]
+        starts = starts[:, None].repeat(len(levels), axis=1)
+        starts[..., layout.slop] += floor + (share[:, None] * levels)[..., None] * spread
+        starts = np.minimum(starts, objective.upper)
+    else:
+        starts = starts[:, None]
+    if circular:
+        starts[..., layout.scale] = round_scales(objective, starts)
+    if starts.shape[:2] == (1, 1):
+        return starts[0]
+    values = objective(starts.reshape(-1, layout.size)).reshape(starts.shape[:2])
+    return starts[np.arange(len(starts)), values.argmin(axis=1)][values.min(axis=1).argsort()]
+
+
+def is_weak(objective: Objective) -> bool:
+    """Whether the data may well have several best-fitting lines or planes."""
+    free_plane = isinstance(objective.surface, Flat) and objective.surface.locate is not None
+    unclear = (
+        objective.misfit > 0.7 or len(objective.points.detections) < 5 + objective.points.n_axes
+    )
+    return free_plane and unclear and bool(objective.uncertain[:-1].any())
+
+
+def rival_starts(objective: Objective, start: Array) -> Array:
+    """Return the start, and for lines and planes others that may lead somewhere better."""
+    surface, points = objective.surface, objective.points.detections
+    if not isinstance(surface, Flat) or surface.locate is None:
+        return start[None]
+    random, size = np.random.default_rng(0), points.n_axes
+    planes = []
+    if is_weak(objective):
+        angles = (np.arange(_RIVAL_DIRECTIONS) + 0.5) * np.pi / _RIVAL_DIRECTIONS - np.pi / 2
+        tilts = np.tan(angles)[:, None] * (
+            random.normal(size=(len(angles), size - 1)) if size > 2 else 1
+        )
+        slopes, centre = tilts * points.spread[-1] / points.spread[:-1], points.moments[0]
+        planes.append(np.column_stack([centre[-1] - slopes @ centre[:-1], slopes]))
+    if objective.layout.has_tails and len(points) > size:
+        # Planes through a few points each: some of them will miss all the outliers.
+        corners = points.coords.T[random.integers(len(points), size=(_ROBUST_TRIALS, size + 1))]
+        design = np.concatenate([np.ones_like(corners[..., :1]), corners[..., :-1]], axis=-1)
+        planes.append((np.linalg.pinv(design) @ corners[..., -1:])[..., 0])
+    starts = np.tile(start, (1 + sum(map(len, planes)), 1))
+    if planes:
+        starts[1:, objective.layout.curve] = surface.locate(np.concatenate(planes))
+    return starts
+
+
+def best_fit(objective: Objective, starts: Array, free: Array, maxiter: int) -> Minima:
+    """Minimise from every start, and return the best."""
+    found = minimise(objective, starts, free, maxiter=maxiter)
+    # Ties go to the earlier start, so that rounding never decides between equals.
+    best = found.pick(int((found.value <= found.value.min() + 1e-6).argmax()))
+    return smooth_over_jumps(objective, best, free, maxiter) if objective.has_jumps else best
+
+
+def smooth_over_jumps(objective: Objective, best: Minima, free: Array, maxiter: int) -> Minima:
+    """Look around a minimum for a lower one beyond a jump, or along the jump that stopped it."""
+    if not len(best.index) or not np.isfinite(best.value[0] + best.promise[0]):
+        return best
+    random, index = np.random.default_rng(0), best.index
+    scaled = best.hessian[0] * np.outer(best.steps[0], best.steps[0])
+    values, vectors = np.linalg.eigh(scaled)
+    widths = np.sqrt(2 / np.maximum(np.abs(values), 1e-6 * np.abs(values).max() + 1e-300))
+    root = (vectors * widths).T * best.steps[0] / np.sqrt(len(index))
+    # Jumps are as large as one point's weight.
+    radius, worthwhile = 0.5, 1e-3 * objective.points.count / len(objective.points)
+    for _ in range(30):
+        moves = radius * random.normal(size=(len(index) + 2, len(index))) @ root
+        trials = np.tile(best.params, (2 * len(moves), 1))
+        trials[:, index] += np.concatenate([moves, -moves])
+        trials = np.clip(trials, objective.lower, objective.upper)
+        scores = objective(trials)
+        if scores.min() < best.value[0] - worthwhile:
+            best = minimise(
+                objective, trials[[scores.argmin()]], free, maxiter=maxiter, steps=best.steps
+            )
+        elif radius < (0.01 if best.promise[0] > worthwhile else 0.05):
+            break
+        else:
+            radius /= 2
+    # A minimum on the brink of a jump is still a minimum.
+    best.promise[np.isfinite(best.promise)] = 0.0
+    return best

@@ -1,0 +1,96 @@
+"""The whole maximum-likelihood fit: the scale, if it is to be found, and then the optimum."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._typing import Array
+from ..likelihood.objective import Objective
+from .newton import Minima
+from .optimum import best_fit, is_weak, rival_starts, seed_slop
+from .scale import ScaleSearch, find_scale
+
+__all__ = ["Plan", "Solution", "solve"]
+
+# A promised fall in -2 ln L below this is a few hundredths of a standard deviation.
+_CLOSE_ENOUGH = 1e-3
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to optimise, and from where."""
+
+    objective: Objective
+    # (G, n) candidates. Their slop is yet to be chosen.
+    starts: Array
+    free: Array
+    # The objective for the scale search, which has no priors on slop.
+    search: Objective
+    finds_scale: bool
+    maxiter: int
+
+    @property
+    def fitted_slop(self) -> Array:
+        return self.free[self.objective.layout.slop]
+
+
+@dataclass(frozen=True)
+class Solution:
+    fit: Minima
+    search: ScaleSearch | None
+    # Whether a better minimum turned up than the one that the scale search had followed.
+    has_rival: bool = False
+
+    @property
+    def params(self) -> Array:
+        return self.fit.params[0]
+
+    @property
+    def converged(self) -> bool:
+        return bool(self.fit.promise[0] < _CLOSE_ENOUGH)
+
+
+def solve(plan: Plan, warm: Solution | None = None) -> Solution:
+    """Return the best fit. ``warm`` is the solution for similar data, to start from."""
+    objective, layout, fitted = plan.objective, plan.objective.layout, plan.fitted_slop
+    free = plan.free & ~layout.mask(layout.lean)
+    search, starts = None, plan.starts
+    if plan.finds_scale:
+        search = find_scale(
+            plan.search, starts, fitted, plan.maxiter, warm.search if warm else None
+        )
+        starts = search.params[None]
+    elif warm is not None and not is_weak(objective):
+        starts = warm.fit.params
+    else:
+        starts = np.concatenate([rival_starts(objective, starts[0]), starts[1:]])
+        starts = seed_slop(objective, starts, fitted, circular=False)
+        starts = starts if is_weak(objective) else starts[: 3 if layout.has_tails else 1]
+
+    if search is not None and (is_weak(objective) or plan.search is not objective):
+        rivals = seed_slop(objective, rival_starts(objective, starts[0]), fitted, circular=False)
+        starts = np.concatenate([starts, rivals])
+    fit = best_fit(objective, starts, free, plan.maxiter)
+    has_rival = (
+        search is not None
+        and search.rule == "optimum"
+        and plan.search is objective
+        and len(starts) > 1
+        and fit.value[0] < objective(starts[:1])[0] - 0.01
+    )
+    if layout.has_lean:
+        fit = _lean(plan, fit)
+    return Solution(fit, search, bool(has_rival))
+
+
+def _lean(plan: Plan, symmetric: Minima) -> Minima:
+    """Let each slop that is above zero lean to either side."""
+    objective, layout = plan.objective, plan.objective.layout
+    free, start = plan.free.copy(), symmetric.params[0].copy()
+    present = plan.fitted_slop & (start[layout.slop] > 0)
+    free[layout.lean] = free[layout.slop] = present
+    # With no lean, leaning is to first order just a shift, so try both ways on each axis.
+    tilts = 0.3 * np.eye(len(present))[present]
+    starts = np.tile(start, (1 + 2 * len(tilts), 1))
+    starts[1:, layout.lean] = np.concatenate([tilts, -tilts])
+    return best_fit(objective, starts, free, plan.maxiter)

@@ -1,0 +1,178 @@
+"""The call that all the fitters share."""
+
+import warnings
+from typing import TYPE_CHECKING, Any
+
+from astropy.modeling.core import Model
+from astropy.modeling.fitting import Fitter
+from astropy.utils.exceptions import AstropyUserWarning
+
+from .._quiet import quietly
+
+if TYPE_CHECKING:
+    from ..inputs.data import Data
+    from ..inputs.model import ModelFunction
+    from ..inputs.options import Options
+    from ..results.result import FitResult
+
+__all__ = ["_BaseFitter"]
+
+
+class _BaseFitter(Fitter):
+    """Checks the inputs, hands them to ``_fit``, and publishes its result."""
+
+    supported_constraints = ["fixed", "tied", "bounds"]
+    result: Any
+
+    def __init__(self, **options: Any) -> None:
+        # Fitter.__init__ wants an optimiser and a statistic of astropy's own kind.
+        self._option_names = tuple(options)
+        self.__dict__.update(options)
+        self._options()
+        self._reset()
+
+    def __getstate__(self) -> bytes:
+        import cloudpickle
+
+        # Plain pickle rejects a lambda as a prior.
+        return cloudpickle.dumps(vars(self))
+
+    def __setstate__(self, state: bytes) -> None:
+        import cloudpickle
+
+        self.__dict__.update(cloudpickle.loads(state))
+
+    def __call__(
+        self,
+        model: Model,
+        x: Any,
+        y: Any,
+        z: Any = None,
+        weights: Any = None,
+        *,
+        x_err: Any = None,
+        y_err: Any = None,
+        z_err: Any = None,
+        xy_corr: Any = None,
+        cov: Any = None,
+        x_upper_limit: Any = None,
+        x_lower_limit: Any = None,
+        y_upper_limit: Any = None,
+        y_lower_limit: Any = None,
+        z_upper_limit: Any = None,
+        z_lower_limit: Any = None,
+        slop_x_factor: Any = None,
+        slop_y_factor: Any = None,
+        slop_z_factor: Any = None,
+        point_weights: Any = None,
+        maxiter: int = 200,
+        filter_non_finite: bool = False,
+        inplace: bool = False,
+        equivalencies: Any = None,
+        acc: Any = None,
+        epsilon: Any = None,
+        estimate_jacobian: Any = None,
+    ) -> Model:
+        """Fit a model to data, and keep the details in ``result``.
+
+        A row that is masked in any argument, or has zero weight, is left out. All errors are one
+        sigma.
+
+        Parameters
+        ----------
+        model : `~astropy.modeling.Model`
+            Any model with one output. ``fixed``, ``tied`` and ``bounds`` are honoured. One that
+            is linear in its parameters needs no starting values, and others start from their own.
+        x, y, z : array-like or `~astropy.units.Quantity`
+            The input and output. A model of two inputs takes ``x, y, z``. One of more takes a
+            tuple of inputs as ``x``, and then each ``x`` keyword is a tuple too.
+        weights : array-like or `~astropy.units.Quantity`, optional
+            1/sigma of the output, as everywhere in astropy, in place of its error.
+        x_err, y_err, z_err : array-like, `~astropy.units.Quantity` or NDUncertainty, optional
+            A scalar or one a point. Bare numbers are in the data's unit. Asymmetric errors are
+            ``(minus, plus)``, where the true value may lie from ``y - minus`` to ``y + plus``.
+        xy_corr : array-like, optional
+            The correlation coefficient of the errors on x and y.
+        cov : array-like, optional
+            The (k, k) or (N, k, k) covariance of the inputs and output, in place of all errors.
+        x_upper_limit, x_lower_limit, y_upper_limit, y_lower_limit : array-like of bool, optional
+            Rows whose value on that axis is a limit.
+        z_upper_limit, z_lower_limit : array-like of bool, optional
+            The same for z.
+        slop_x_factor, slop_y_factor, slop_z_factor : array-like, optional
+            Each point's factor on the width of that slop.
+        point_weights : array-like or "density", optional
+            Relative weights on the points' log likelihoods. ``"density"`` gives every stretch of
+            x an equal say.
+        maxiter : int, optional
+            The most iterations in each optimisation.
+        filter_non_finite : bool, optional
+            Leave out rows that hold NaN or infinity, which are otherwise an error.
+        inplace : bool, optional
+            Write the fit into ``model`` rather than a copy.
+        equivalencies : dict or list, optional
+            Unit equivalencies for the inputs, as in calling the model.
+        acc, epsilon, estimate_jacobian : optional
+            Accepted as by astropy's fitters, and unused: the fit always converges fully, and
+            chooses its own difference steps.
+
+        Returns
+        -------
+        `~astropy.modeling.Model`
+            The fitted model, with ``stds`` and ``cov_matrix``.
+        """
+        arguments = dict(locals())
+        from ..inputs.data import DATA_KEYWORDS, read_data
+        from ..inputs.model import ModelFunction, check_model
+
+        self._reset()
+        options = self._options()
+        check_model(model)
+        if maxiter < 1:
+            raise ValueError(f"maxiter must be at least 1, not {maxiter}.")
+        if isinstance(equivalencies, list):
+            equivalencies = dict.fromkeys(model.inputs, equivalencies)
+        keywords = {name: arguments[name] for name in DATA_KEYWORDS}
+
+        @quietly
+        def fit() -> "FitResult":
+            data = read_data(
+                x, y, z, keywords, n_inputs=model.n_inputs, filter_non_finite=filter_non_finite
+            )
+            return self._fit(ModelFunction(model, data, equivalencies), data, options, maxiter)
+
+        self.result = result = fit()
+        fitted = result._fitted_model(model if inplace else None)
+        concerns = " ".join(result._optimum.concerns)
+        self.fit_info.update(
+            x=result._optimum.values[result._optimum.problem.function.free],
+            param_cov=fitted.cov_matrix.cov_matrix.copy(),
+            success=result.converged,
+            message=concerns or "The fit converged.",
+            nit=result._optimum.solution.fit.iterations,
+        )
+        if concerns:
+            warnings.warn(concerns, AstropyUserWarning, stacklevel=2)
+        return fitted
+
+    def _options(self) -> "Options":
+        from ..inputs.options import Options
+
+        return Options(**{name: getattr(self, name) for name in self._option_names})
+
+    def _reset(self) -> None:
+        from scipy.optimize import OptimizeResult
+
+        self.result = None
+        self.fit_info = OptimizeResult(x=None, param_cov=None, success=None, message=None, nit=None)
+
+    def _fit(
+        self, function: "ModelFunction", data: "Data", options: "Options", maxiter: int
+    ) -> "FitResult":
+        from ..engines.solve import solve
+        from ..problem.assemble import assemble
+        from ..problem.verdict import judge
+        from ..results.result import FitResult
+
+        problem = assemble(function, data, options, maxiter)
+        return FitResult(judge(problem, solve(problem.plan)))

@@ -1,0 +1,99 @@
+"""Coordinates for a model's free parameters in which a fit is well conditioned."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._typing import Array
+
+__all__ = ["Chart", "PlaneChart", "orthogonalise"]
+
+
+@dataclass(frozen=True)
+class Chart:
+    """The map ``parameters = origin + matrix @ q``.
+
+    A parameter with bounds depends on its own coordinate alone, so the bounds remain a box.
+    """
+
+    origin: Array
+    matrix: Array
+    inverse: Array
+    lower: Array
+    upper: Array
+
+    def to_model(self, q: Array) -> Array:
+        return np.minimum(np.maximum(self.origin + q @ self.matrix.T, self.lower), self.upper)
+
+    def from_model(self, parameters: Array) -> Array:
+        return (parameters - self.origin) @ self.inverse.T
+
+    @cached_property
+    def bounds(self) -> tuple[Array, Array]:
+        own = self.inverse.diagonal()
+        return (self.lower - self.origin) * own, (self.upper - self.origin) * own
+
+
+@dataclass(frozen=True)
+class PlaneChart(Chart):
+    """Any line or plane, by its offset and its direction, which can pass smoothly through vertical.
+
+    The direction is the stereographic image of the normal, and the linear map acts on the height
+    and slopes. ``aspect`` is the slope along each input that counts as 45 degrees.
+    """
+
+    aspect: Array
+
+    def coefficients(self, q: Array) -> Array:
+        """Return the (k, K) height and slopes."""
+        q = q.T
+        square = (q[1:] * q[1:]).sum(axis=0) / 4
+        planes = q / (1 - square)
+        planes[0] *= 1 + square
+        planes[1:] *= self.aspect[:, None]
+        return planes
+
+    def locate(self, planes: Array) -> Array:
+        """Return the coordinates of (K, k) heights and slopes."""
+        tilts = planes[:, 1:] / self.aspect
+        secant = np.sqrt(1 + (tilts * tilts).sum(axis=1, keepdims=True))
+        return np.concatenate([planes[:, :1] / secant, 2 * tilts / (1 + secant)], axis=1)
+
+    def to_model(self, q: Array) -> Array:
+        return self.origin + self.coefficients(q).T @ self.matrix.T
+
+    def from_model(self, parameters: Array) -> Array:
+        return self.locate(super().from_model(parameters))
+
+    @cached_property
+    def bounds(self) -> tuple[Array, Array]:
+        return self.lower, self.upper
+
+
+def orthogonalise(
+    effects: Array, own: Array, order: Array, resolution: float
+) -> tuple[Array, Array, Array, Array]:
+    """Find moves of the parameters whose effects are orthonormal, as far as ``own`` allows.
+
+    ``effects`` has a column for each parameter. Those in the mask ``own`` keep a coordinate to
+    themselves. Returns the moves as columns, their inverse, their effects, and a mask of the
+    moves whose effect is below ``resolution`` of their parts'.
+    """
+    size = effects.shape[1]
+    moves, inverse, effects = np.eye(size), np.eye(size), effects.T.copy()
+    norms, empty = np.sqrt((effects * effects).sum(axis=1)), np.zeros(size, bool)
+    # Gram-Schmidt keeps exact zeros exact, which is what survives a huge offset in x.
+    sequence = [*order[~own[order]], *order[own[order]]]
+    for position, j in enumerate(sequence):
+        length = np.sqrt(effects[j] @ effects[j])
+        if length <= resolution * norms[j]:
+            empty[j], length, effects[j] = True, norms[j] or 1.0, 0.0
+        effects[j] /= length
+        moves[:, j] /= length
+        inverse[j, j] = length
+        if not own[j] and (later := sequence[position + 1 :]):
+            inverse[j, later] = overlap = effects[later] @ effects[j]
+            effects[later] -= overlap[:, None] * effects[j]
+            moves[:, later] -= moves[:, j, None] * overlap
+    return moves, inverse, effects.T, empty

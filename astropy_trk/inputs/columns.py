@@ -1,0 +1,112 @@
+"""Turn any kind of column into float64 values, a unit and a mask."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from astropy import units as u
+from astropy.nddata import NDUncertainty, StdDevUncertainty
+from astropy.time import Time, TimeDelta
+from astropy.utils.masked import Masked
+
+from .._typing import Array
+
+__all__ = ["Column", "difference_unit", "name_rows", "read_column", "read_difference", "with_unit"]
+
+
+class Column(NamedTuple):
+    values: Array
+    unit: Any
+    mask: Array | None
+
+
+def name_rows(rows: Array) -> str:
+    """Return the first few of the given row numbers, for a message."""
+    listed = ", ".join(map(str, rows[:5]))
+    more = f" and {len(rows) - 5} more" if len(rows) > 5 else ""
+    return f"row{'s' if len(rows) > 1 else ''} {listed}{more}"
+
+
+def with_unit(values: Any, unit: Any) -> Any:
+    """Return the values as a Quantity, or as they are if there is no unit."""
+    return values if unit is None else u.Quantity(values, unit, subok=True)
+
+
+def difference_unit(unit: Any) -> Any:
+    """Return the unit of a difference between two values: mag for ABmag, dex for dex(Msun)."""
+    return getattr(unit, "function_unit", unit)
+
+
+def read_column(name: str, column: Any) -> Column:
+    """Return a column's values in its own unit. They may share memory with it, so never write."""
+    if type(column) is np.ndarray and column.dtype == np.float64:
+        return Column(column, None, None)
+    if isinstance(column, TimeDelta):
+        raise TypeError(f"{name} is a TimeDelta. Pass a Quantity, such as {name}.to('day').")
+    if isinstance(column, Time):
+        raise TypeError(
+            f"{name} is a Time. Pass numbers or a Quantity, such as {name}.mjd or "
+            f"({name} - {name}[0]).to('day')."
+        )
+    if isinstance(column, NDUncertainty):
+        column = column.represent_as(StdDevUncertainty)
+        return read_column(name, column.array)._replace(unit=column.unit)
+    if isinstance(column, list | tuple) and column and not np.isscalar(column[0]):
+        return _read_sequence(name, column)
+    if isinstance(column, list | tuple) and any(entry is np.ma.masked for entry in column):
+        return _read_sequence(name, column)
+
+    mask = None
+    if isinstance(column, Masked):
+        mask, column = column.mask, column.unmasked
+    elif isinstance(column, np.ma.MaskedArray):
+        mask = np.ma.getmaskarray(column)
+    # A masked array can hide a Quantity, and a pandas Series can have a row labelled "unit".
+    holder = column.data if type(column) is np.ma.MaskedArray else column
+    unit = getattr(holder, "unit", None) if isinstance(holder, np.ndarray) else None
+    values = np.asarray(column)
+    try:
+        if values.dtype.kind not in "biufO":
+            raise TypeError
+        values = values.astype(np.float64, copy=False)
+    except (TypeError, ValueError):
+        raise TypeError(f"{name} must hold real numbers, but has dtype {values.dtype}.") from None
+    unit = None if unit == u.dimensionless_unscaled else unit
+    return Column(values, unit, mask if mask is not None and mask.any() else None)
+
+
+def _read_sequence(name: str, entries: Any) -> Column:
+    """Stack columns or Quantities, such as a (minus, plus) pair, keeping masks and units."""
+    parts = [read_column(name, entry) for entry in entries]
+    present = [part for part, entry in zip(parts, entries) if entry is not np.ma.masked]
+    unit = present[0].unit if present else None
+    if any((part.unit is None) != (unit is None) for part in present):
+        raise u.UnitsError(f"Some entries of {name} have a unit and others have none.")
+    converted = [p.values if p.unit in (unit, None) else p.unit.to(unit, p.values) for p in parts]
+    try:
+        values = np.stack(np.broadcast_arrays(*converted))
+    except ValueError:
+        raise ValueError(f"The entries of {name} have unequal lengths.") from None
+    if all(part.mask is None for part in parts):
+        return Column(values, unit, None)
+    masks = [np.broadcast_to(False if p.mask is None else p.mask, values.shape[1:]) for p in parts]
+    return Column(values, unit, np.stack(masks))
+
+
+def read_difference(name: str, column: Any, unit: Any, owner: str, power: int = 1) -> Column:
+    """Read a width, such as an error bar, in the unit of the axis ``owner``, to some power."""
+    values, given, mask = read_column(name, column)
+    if given is None or (given is unit and power == 1):
+        return Column(values, unit, mask)
+    if unit is None:
+        raise u.UnitsError(
+            f"{name} is in '{given}', but {owner} has no unit. Give both a unit, or neither."
+        )
+    try:
+        # mag and dex run in opposite directions, but a width has none.
+        factor = abs(difference_unit(given).to(difference_unit(unit) ** power))
+    except (u.UnitsError, ValueError):
+        raise u.UnitConversionError(
+            f"{name} is in '{given}', which does not convert to "
+            f"'{difference_unit(unit) ** power}', as {owner} requires."
+        ) from None
+    return Column(values * factor, unit, mask)

@@ -1,0 +1,115 @@
+"""Find out by trial whether a model is straight in its inputs, or linear in its parameters."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
+from numpy.polynomial import Polynomial
+
+from .._typing import Array
+from .frame import Frame
+from .model import ModelFunction, close
+
+__all__ = ["is_flat", "linear_terms", "plane_coefficients", "plane_terms", "polynomial_terms"]
+
+# So large that the model's fixed terms vanish beside it, and a power of two, so exact.
+_HUGE = 2.0**200
+
+
+@cache
+def _far_probes(n_inputs: int) -> Array:
+    random = np.random.default_rng(0)
+    signs = random.choice([-1.0, 1.0], (n_inputs, 24))
+    return signs * random.permuted(np.tile(np.geomspace(1e-2, 1e3, 24), (n_inputs, 1)), axis=1)
+
+
+def plane_coefficients(function: ModelFunction, values: Array, frame: Frame) -> Array:
+    """Return the (k, ...) height and slopes, in the frame, of a flat model's (p, ...) values."""
+    centre, unit = frame.centre[:-1], frame.unit[:-1]
+    # A long lever, so that the slopes stay exact however far the data lie from the origin.
+    lever = unit + np.abs(centre)
+    inputs = centre[:, None] + np.concatenate([np.zeros((len(unit), 1)), np.diag(lever)], axis=1)
+    shape = (-1,) + (1,) * np.ndim(values[0])
+    heights = function(values, [x.reshape(shape) for x in inputs])
+    heights[1:] -= heights[0]
+    heights[1:] *= (unit / lever).reshape(shape)
+    heights[0] -= frame.centre[-1]
+    heights /= frame.unit[-1]
+    return heights
+
+
+def is_flat(function: ModelFunction) -> bool:
+    """Whether the model is a line or plane: among the data, far beyond, and at its own values."""
+    values = function.complete(function.trials)[:, :, None]
+    low, high = function.extent.T
+    lever = np.maximum(np.abs(low), np.abs(high))
+    lever[lever == 0] = 1.0
+    corners = function(values, list(np.concatenate([0 * lever[:, None], np.diag(lever)], axis=1)))
+    if not np.isfinite(corners).all():
+        return False
+    slopes = (corners[:, 1:] - corners[:, :1]) / lever
+
+    def straight(inputs: Array, heights: Array) -> bool:
+        size = np.abs(corners).max(axis=1, keepdims=True) * (1 + (1 / lever) @ np.abs(inputs))
+        return bool((np.abs(corners[:, :1] + slopes @ inputs - heights) <= 1e-13 * size).all())
+
+    if not straight(np.array(function.probe), function.expected):
+        return False
+    far = (low + high)[:, None] / 2 + np.where(high > low, high - low, lever)[
+        :, None
+    ] * _far_probes(len(low))
+    inputs = np.concatenate([far, np.tile(values.ravel(), (len(low), 1))], axis=1)
+    return straight(inputs, function(values, list(inputs)))
+
+
+def _unit_vectors(function: ModelFunction) -> Array:
+    size = len(function.free)
+    return function.complete(np.concatenate([np.zeros((1, size)), _HUGE * np.eye(size)]))
+
+
+def linear_terms(
+    function: ModelFunction,
+) -> Callable[[Sequence[Array]], tuple[Array, Array]] | None:
+    """Return a function from inputs to the offset and (P, N) basis of a linear model, or None."""
+    vectors = _unit_vectors(function)[:, :, None]
+
+    def terms(inputs: Sequence[Array]) -> tuple[Array, Array]:
+        values = function(vectors, inputs)
+        return values[0], (values[1:] - values[0]) / _HUGE
+
+    offset, basis = terms(function.probe)
+    if not (np.isfinite(offset).all() and np.isfinite(basis).all()):
+        return None
+    if not close(offset + function.trials @ basis, function.expected, 1e-9):
+        return None
+    # The trials all lie near the start, and a model such as abs(a) * x is linear there.
+    opposite = -function.trials[1:] * np.array([[1.0], [1e3]])
+    actual = function(function.complete(opposite)[:, :, None], function.probe)
+    return terms if close(offset + opposite @ basis, actual, 1e-9) else None
+
+
+def plane_terms(function: ModelFunction, frame: Frame) -> Array:
+    """Return a flat, linear model's (1 + P, k) offset and basis, as a height and slopes."""
+    terms = plane_coefficients(function, _unit_vectors(function), frame).T
+    terms[1:] = (terms[1:] - terms[0]) / _HUGE
+    return terms
+
+
+def polynomial_terms(function: ModelFunction, frame: Frame) -> Array | None:
+    """Return a linear model's (1 + P, degree + 1) offset and basis, as powers of the centred x.
+
+    The model is handed a polynomial in place of x, so no digits are lost to a large offset.
+    """
+    x = Polynomial([frame.centre[0], frame.unit[0]])
+    try:
+        rows = [(function.symbolic(vector, x) + 0 * x).coef for vector in _unit_vectors(function).T]
+        terms = np.array([np.pad(row, (0, max(map(len, rows)) - len(row))) for row in rows], float)
+    # Anything but sums and products of x fails, each in its own way.
+    except Exception:
+        return None
+    terms[1:] = (terms[1:] - terms[0]) / _HUGE
+    powers = ((function.probe[0] - frame.centre[0]) / frame.unit[0]) ** np.arange(terms.shape[1])[
+        :, None
+    ]
+    matches = close((terms[0] + function.trials @ terms[1:]) @ powers, function.expected, 1e-9)
+    return terms if matches else None

@@ -1,0 +1,77 @@
+"""The user's priors, as one batched function of the named parameters."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from .._typing import Array
+
+__all__ = ["Priors"]
+
+
+class Priors:
+    """Distributions on single parameters, and a joint log prior, in the units of the result."""
+
+    def __init__(
+        self, given: Any, on_parameters: Mapping[str, Any], names: list[str], free: list[str]
+    ) -> None:
+        self._names = names
+        self.joint: Callable | None = None if isinstance(given, Mapping) else given
+        self.single = {name: prior for name, prior in on_parameters.items() if name in free}
+        self.single |= given if isinstance(given, Mapping) else {}
+        for name, prior in self.single.items():
+            if name not in free:
+                state = "is fixed or tied" if name in names else "is not a parameter of this fit"
+                raise ValueError(f"priors names '{name}', which {state}. The choices are {free}.")
+            if not (hasattr(prior, "logpdf") and hasattr(prior, "support")):
+                raise TypeError(
+                    f"The prior on {name} must be a frozen scipy.stats distribution, such as "
+                    f"norm(0, 1), not {prior!r}."
+                )
+        self._batched: bool | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.single) or self.joint is not None
+
+    def support(self, name: str) -> tuple[float, float]:
+        """Return the range outside which the prior on one parameter is zero."""
+        low, high = self.single[name].support() if name in self.single else (-np.inf, np.inf)
+        if not low < high:
+            raise ValueError(
+                f"The prior on {name} is not a valid distribution: check its arguments."
+            )
+        return float(low), float(high)
+
+    def log_density(self, values: Any, skip: tuple[str, ...] = ()) -> Array:
+        """Return the log prior, given an array for each name. ``skip`` omits single priors."""
+        named = dict(zip(self._names, values))
+        total: Any = 0.0
+        for name, prior in self.single.items():
+            if name not in skip:
+                # Rounding can put a value that is on its bound just outside the support.
+                low, high = prior.support()
+                near = np.clip(named[name], np.nextafter(low, high), np.nextafter(high, low))
+                on_edge = np.abs(near - named[name]) <= 1e-12 * np.abs(near) + 1e-300
+                total = total + prior.logpdf(np.where(on_edge, near, named[name]))
+        return total if self.joint is None else total + self._joint(self.joint, named)
+
+    def _joint(self, joint: Callable, named: dict[str, Array]) -> Array:
+        columns = np.broadcast_arrays(*named.values())
+
+        def in_turn(count: int | None = None) -> Array:
+            rows = zip(*(column.ravel()[:count] for column in columns))
+            return np.array([joint(dict(zip(named, row))) for row in rows], float).ravel()
+
+        if self._batched is None and columns[0].size > 2:
+            try:
+                together = np.asarray(joint(dict(zip(named, columns))), float)
+                self._batched = together.shape == columns[0].shape and np.allclose(
+                    together.ravel()[:3], in_turn(3), rtol=1e-12, equal_nan=True
+                )
+            # A function written for single numbers fails on arrays with one of these.
+            except (TypeError, ValueError):
+                self._batched = False
+        if self._batched:
+            return np.asarray(joint(dict(zip(named, columns))), float)
+        return in_turn().reshape(columns[0].shape)

@@ -1,0 +1,1 @@
+"""The likelihoods, as functions of plain float64 arrays. Nothing here imports astropy."""

@@ -1,0 +1,95 @@
+"""The data as the likelihood sees them."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from .._typing import Array
+
+__all__ = ["Points"]
+
+
+@dataclass(frozen=True)
+class Points:
+    """N points on k axes. Arrays are (k, N) with the output last, and None where unused."""
+
+    coords: Array
+    variance: Array
+    # Covariances of the errors, keyed by (i, j) with i < j.
+    cross: dict[tuple[int, int], Array] = field(default_factory=dict)
+    # Mean and third cumulant of the true value about the quoted one, for asymmetric bars.
+    shift: Array | None = None
+    skew: Array | None = None
+    weights: Array | None = None
+    # +1 for an upper limit, -1 for a lower one, 0 for a detection.
+    limit: Array | None = None
+    # Factor on each slop's variance.
+    slop_factor: Array | None = None
+
+    def __len__(self) -> int:
+        return self.coords.shape[1]
+
+    @property
+    def n_axes(self) -> int:
+        return self.coords.shape[0]
+
+    def take(self, rows: Array | slice) -> "Points":
+        """Return the given rows."""
+        names = ("coords", "variance", "shift", "skew", "weights", "limit", "slop_factor")
+        arrays = {name: getattr(self, name) for name in names}
+        return replace(
+            self,
+            cross={pair: value[rows] for pair, value in self.cross.items()},
+            **{name: value[..., rows] for name, value in arrays.items() if value is not None},
+        )
+
+    def total(self, terms: Array) -> Array:
+        """Return the weighted sum over the last axis."""
+        return terms.sum(axis=-1) if self.weights is None else terms @ self.weights
+
+    def mean(self, terms: Array) -> Array:
+        """Return the weighted mean over the last axis."""
+        return self.total(terms) / self.count
+
+    @cached_property
+    def count(self) -> float:
+        """The effective number of points."""
+        return float(len(self) if self.weights is None else self.weights.sum())
+
+    @cached_property
+    def censored(self) -> Array:
+        """Indices of the rows that are limits."""
+        return np.empty(0, int) if self.limit is None else np.flatnonzero(self.limit.any(axis=0))
+
+    @cached_property
+    def detections(self) -> "Points":
+        """The rows that are not limits."""
+        if self.limit is None:
+            return self
+        return replace(self.take(self.limit.sum(axis=0) == 0), limit=None)
+
+    @cached_property
+    def mean_variance(self) -> Array:
+        """Each axis's mean squared error bar."""
+        return self.detections.mean(self.detections.variance)
+
+    @cached_property
+    def has_errors(self) -> Array:
+        return np.asarray(self.variance.any(axis=1))
+
+    @cached_property
+    def moments(self) -> tuple[Array, Array]:
+        """The detections' weighted mean and covariance."""
+        points = self.detections
+        mean = points.mean(points.coords)
+        offsets = points.coords - mean[:, None]
+        weighted = offsets if points.weights is None else offsets * points.weights
+        return mean, np.einsum("in,jn->ij", weighted, offsets) / points.count
+
+    @cached_property
+    def spread(self) -> Array:
+        """Each axis's standard deviation, or a stand-in where its values are all equal."""
+        variance = np.diag(self.moments[1])
+        stand_in = np.where(self.mean_variance > 0, self.mean_variance, 1.0)
+        return np.sqrt(np.where(np.ptp(self.detections.coords, axis=1) > 0, variance, stand_in))

@@ -1,0 +1,73 @@
+"""The fitted relation, flat or curved, and each point's tangent to it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._typing import Array
+from .ellipse import Contact, Ellipse
+from .points import Points
+from .statistics import Statistic
+from .tangent_curve import touch_curve
+from .tangent_surface import touch_surface
+
+__all__ = ["Curved", "Flat", "Surface"]
+
+
+@dataclass(frozen=True)
+class Flat:
+    """A line or plane, whose tangent is itself."""
+
+    # Maps (K, P) parameters to (k, K): the height at the origin, then the slopes.
+    expand: Callable[[Array], Array]
+    # Given where any plane can be had: maps a height and slopes back to parameters.
+    locate: Callable[[Array], Array] | None = None
+
+    @staticmethod
+    def height(coefficients: Array, inputs: Sequence[Array] | Array) -> Array:
+        height = coefficients[0]
+        for slope, values in zip(coefficients[1:], inputs):
+            height = slope * values + height
+        return height
+
+    def touch(
+        self, coefficients: Array, points: Points, ellipse: Ellipse, _: Statistic, group: int
+    ) -> Contact:
+        row = np.concatenate([-coefficients[1:], np.ones_like(coefficients[:1])])
+        residual = row.T @ points.coords
+        residual -= coefficients[0, :, None]
+        return Contact(residual, list(coefficients[1:, :, None]))
+
+
+@dataclass(frozen=True)
+class Curved:
+    """Any other function of the inputs."""
+
+    # Maps (K, P) parameters to the (p, K) values that `height` takes.
+    expand: Callable[[Array], Array]
+    # Takes p arrays and the inputs, all of which broadcast together.
+    height: Callable[[Array, Sequence[Array]], Array]
+    # The data's (inputs, 2) range, which sets where tangents are sought, and how finely.
+    extent: Array
+    # False if the height at one point depends on the others, so that rows cannot be split up.
+    pointwise: bool = True
+
+    def touch(
+        self, values: Array, points: Points, ellipse: Ellipse, statistic: Statistic, group: int
+    ) -> Contact:
+        """Find the tangents. Each ``group`` of vectors follows the branches of its first."""
+        if all(variance is None for variance in ellipse.variance[:-1]):
+            residual = points.coords[-1] - self.height(values[:, :, None], list(points.coords[:-1]))
+            return Contact(residual, [np.zeros((1, 1))] * (points.n_axes - 1))
+
+        def score(contact: Contact, part: Ellipse) -> Array:
+            projection = part.project(contact.slopes)
+            distance = contact.residual**2 / projection.variance
+            return distance if statistic.term is None else distance + statistic.term(projection)
+
+        touch = touch_curve if points.n_axes == 2 else touch_surface
+        return touch(self.height, values, points.coords, ellipse, self.extent, score, group)
+
+
+Surface = Flat | Curved

@@ -1,0 +1,220 @@
+"""The global search for each point's tangent on a curve.
+
+A point can have several tangents only where the curve turns. So the curve is marked with knots,
+each a small turn from the last, and every sign change of the distance's derivative between the
+knots near a point is polished. The tangent of highest likelihood wins.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .._typing import Array
+from .ellipse import Contact, Ellipse
+from .tangent_polish import Height, Polished, Targets, differentiate, polish, smallest_step
+
+__all__ = ["Score", "touch_curve"]
+
+Score = Callable[[Contact, Ellipse], Array]
+
+_TURN_PER_KNOT = 0.1
+_GRID_SIZES = (256, 1024, 4096)
+_MAX_MARGIN = 30.0
+# Below this firmness a tangent is about to vanish, and moves too wildly to be differenced.
+_FIRM = 0.05
+
+
+class _Knots(NamedTuple):
+    """The knots of K curves, end to end."""
+
+    grid: Array
+    # For each curve and grid node, how many knots come up to and including it.
+    rank: Array
+    x: Array
+    height: Array
+    slope: Array
+    ragged: bool
+
+
+def touch_curve(
+    height: Height,
+    values: Array,
+    coords: Array,
+    ellipse: Ellipse,
+    extent: Array,
+    score: Score,
+    group: int,
+) -> Contact:
+    """Return the (K, N) tangents. Each ``group`` of curves follows the branches of its first."""
+    shape = (values.shape[1], coords.shape[1])
+    x_variance, y_variance = ellipse.variance
+    covariance = ellipse.cross.get((0, 1), 0.0)
+    tilt = np.where(x_variance > 0, covariance / x_variance, 0.0) if ellipse.cross else 0.0
+    fields = (*coords, x_variance, y_variance - tilt * covariance, tilt)
+    targets = Targets(*(np.broadcast_to(field, shape) for field in fields))
+
+    leaders = np.s_[::group]
+    found, ragged = _search(
+        height,
+        values[:, leaders],
+        Targets(*(field[leaders] for field in targets)),
+        ellipse.pick(shape, leaders),
+        extent[0],
+        score,
+    )
+    if group > 1:
+        start, firmness = (
+            np.repeat(field.reshape(-1, shape[1]), group, axis=0).ravel()
+            for field in (found.x, found.firmness)
+        )
+        flat = Targets(*(field.ravel() for field in targets))
+        reach = np.where(np.abs(firmness) < _FIRM, 0.0, np.sqrt(flat.x_variance))
+        found = polish(
+            height,
+            np.repeat(values, shape[1], axis=1),
+            flat,
+            (start - reach, start + reach),
+            start,
+            start,
+            float(smallest_step(extent[0])),
+            ragged,
+        )
+    return Contact(found.residual.reshape(shape), [found.slope.reshape(shape)])
+
+
+def _search(
+    height: Height, values: Array, targets: Targets, ellipse: Ellipse, extent: Array, score: Score
+) -> tuple[Polished, bool]:
+    """Return the best tangent of every point on every curve, flattened."""
+    shape = targets.x.shape
+    step = float(smallest_step(extent))
+    guess, reach = _window(height, values, targets, ellipse, extent, score)
+    low, high = targets.x - reach, targets.x + reach
+    flattest = np.fmin.reduce(targets.y_variance / targets.x_variance, axis=None, initial=1e12)
+    aspect = max(np.sqrt(flattest), 0.01)
+    knots = _place_knots(height, values, extent, (low.min(), high.max()), aspect, step)
+
+    flat = Targets(*(field.ravel() for field in targets))
+    owner, left, right, start, defined = _brackets(knots, flat, low, high)
+    # With no turn in reach there is one minimum, and the whole window brackets it.
+    plain = np.flatnonzero(np.bincount(owner, minlength=flat.x.size) == 0)
+    owner = np.concatenate([owner, plain])
+    left, right, start, defined = (
+        np.concatenate([bracketed, whole.ravel()[plain]])
+        for bracketed, whole in ((left, low), (right, high), (start, guess), (defined, guess))
+    )
+    rows, columns = np.divmod(owner, shape[1])
+    candidates = polish(
+        height,
+        values[:, rows],
+        Targets(*(field[owner] for field in flat)),
+        (left, right),
+        start,
+        defined,
+        step,
+        knots.ragged,
+    )
+    best = np.empty(flat.x.size, int)
+    best[owner] = np.arange(len(owner))
+    if len(owner) > flat.x.size:
+        rivals = np.flatnonzero(np.bincount(owner)[owner] > 1)
+        scores = score(
+            Contact(candidates.residual[rivals], [candidates.slope[rivals]]),
+            ellipse.pick(shape, (rows[rivals], columns[rivals])),
+        )
+        rivals = rivals[np.lexsort((scores, owner[rivals]))]
+        winners = rivals[np.diff(owner[rivals], prepend=-1) > 0]
+        best[owner[winners]] = winners
+    return Polished(*(field[best] for field in candidates)), knots.ragged
+
+
+def _window(
+    height: Height, values: Array, targets: Targets, ellipse: Ellipse, extent: Array, score: Score
+) -> tuple[Array, Array]:
+    """Return a first guess at each tangent, and how far from the point the best one can be."""
+    x, values, step = targets.x[0], values[:, :, None], smallest_step(extent)
+    level = height(values, [x])
+    rise = (height(values, [x + step]) - level) / step - targets.tilt
+    variance = targets.y_variance + targets.x_variance * rise * rise
+    guess = x + targets.x_variance * rise * (targets.y - level) / variance
+    here = targets.squared_distance(x, level)
+    there = targets.squared_distance(guess, height(values, [guess]))
+    guess = np.where(there <= here, guess, x)
+
+    # A farther tangent can win on the statistic's own term, by at most that term's range.
+    natural = np.sqrt(targets.y_variance / targets.x_variance)
+    flat, steep = (score(Contact(np.zeros(1), [m * natural]), ellipse) for m in (0.0, 1e2))
+    margin = np.fmin(np.abs(flat - steep), _MAX_MARGIN) + 0.5
+    width = np.sqrt(targets.x_variance)
+    farthest = np.where(width > 0, 10 * width + np.ptp(extent), 0.0)
+    reach = np.fmin(width * np.sqrt(np.fmin(here, there) + margin), farthest)
+    return np.clip(guess, x - reach, x + reach), reach
+
+
+def _place_knots(
+    height: Height,
+    values: Array,
+    extent: Array,
+    limits: tuple[float, float],
+    aspect: float,
+    step: float,
+) -> _Knots:
+    """Mark each curve wherever it has turned a little, and where it stops being defined."""
+    inner = max(extent[0], limits[0]), min(extent[1], limits[1])
+    for size in _GRID_SIZES:
+        # Denser among the data, since an outlier can stretch the limits a long way.
+        grid = np.union1d(np.linspace(*inner, size), np.linspace(*limits, size // 2 + 1))
+        grid = grid[np.diff(grid, prepend=-np.inf) > 1e-3 * np.ptp(grid) / size]
+        if len(grid) < 3:
+            grid = grid[0] + step * np.arange(-1.0, 2.0)
+        slopes = np.diff(height(values[:, :, None], [grid])) / np.diff(grid)
+        slopes[np.isinf(slopes)] = np.nan
+        swing = np.fmax.reduce(slopes, axis=1) - np.fmin.reduce(slopes, axis=1)
+        sharpest = np.fmax.reduce(np.abs(np.diff(slopes)), axis=1)
+        if not (sharpest > 0.1 * swing + 1e-3 * aspect).any():
+            break
+
+    undefined = np.isnan(slopes)
+    # asinh bounds the turn as seen by every ellipse that is no flatter than `aspect`.
+    turns = np.fmax(np.abs(np.diff(np.arcsinh(slopes / aspect))), 0.0)
+    turns += undefined[:, 1:] != undefined[:, :-1]
+    marked = np.zeros((values.shape[1], len(grid)), bool)
+    marked[:, 1:-1] = np.diff(np.floor(np.cumsum(turns, axis=1) / _TURN_PER_KNOT), prepend=0) > 0
+    # A sharp turn is fenced in, so that tangents on its two sides fall in different brackets.
+    sharp = turns > _TURN_PER_KNOT
+    marked[:, :-2] |= sharp
+    marked[:, 2:] |= sharp
+    marked[:, [0, -1]] = True
+
+    rows, nodes = np.nonzero(marked)
+    ragged = bool(undefined.any())
+    level, slope, *_ = differentiate(height, values[:, rows], grid[nodes], step, ragged)
+    return _Knots(grid, marked.cumsum().reshape(marked.shape), grid[nodes], level, slope, ragged)
+
+
+def _brackets(knots: _Knots, targets: Targets, low: Array, high: Array) -> tuple[Array, ...]:
+    """Return each bracketed minimum's point, two ends, starting x, and an x that is defined."""
+    curves = np.arange(len(low))[:, None]
+    spacing = np.arange(len(knots.grid), dtype=float)
+    before, after = (
+        np.minimum(np.interp(end, knots.grid, spacing).astype(int), len(spacing) - 2)
+        for end in (low, high)
+    )
+    # From the last knot before the window to the first one after it.
+    first = knots.rank[curves, before].ravel() - 1
+    counts = knots.rank[curves, after].ravel() - first + 1
+    counts[(counts <= 2) | (targets.x_variance == 0)] = 0
+    owner = np.repeat(np.arange(len(first)), counts)
+    knot = np.arange(len(owner)) + np.repeat(first - (counts.cumsum() - counts), counts)
+
+    near = Targets(*(np.repeat(field, counts) for field in targets))
+    x = knots.x[knot]
+    pull = near.pull(x, near.gap(x, knots.height[knot]), knots.slope[knot])
+    known = ~np.isnan(pull)
+    rising = ~(pull[:-1] >= 0) & ~(pull[1:] < 0) & (known[:-1] | known[1:])
+    at = np.flatnonzero(rising & (owner[:-1] == owner[1:]))
+    left, right = x[at], x[at + 1]
+    defined = np.where(known[at], left, right)
+    secant = left + (right - left) * pull[at] / (pull[at] - pull[at + 1])
+    return owner[at], left, right, np.where(np.isfinite(secant), secant, defined), defined

@@ -1,0 +1,144 @@
+"""Tangent points on a curved surface of two or more inputs.
+
+Newton's method runs from each point, and from either side of it along each input. The tangent
+of highest likelihood wins.
+"""
+
+from itertools import combinations
+
+import numpy as np
+
+from .._typing import Array
+from .ellipse import Contact, Ellipse
+from .tangent_curve import Score
+from .tangent_polish import Height, smallest_step
+
+__all__ = ["touch_surface"]
+
+_MAX_ITERATIONS = 40
+_SIDE_STARTS = 2.0  # in widths of the ellipse
+
+
+def touch_surface(
+    height: Height,
+    values: Array,
+    coords: Array,
+    ellipse: Ellipse,
+    extent: Array,
+    score: Score,
+    group: int,
+) -> Contact:
+    """Return the (K, N) tangents. Each ``group`` of surfaces follows the branches of its first."""
+    n_inputs, shape = len(extent), (values.shape[1], coords.shape[1])
+    least_steps = smallest_step(extent)
+
+    def descend(rows: Array, columns: Array, start: Array, boost: Array | None) -> tuple:
+        part = ellipse.pick(shape, (rows, columns))
+        return _descend(
+            height, values[:, rows], coords[:, columns], part, least_steps, start, boost
+        )
+
+    rows, columns = np.indices(shape)[:, ::group].reshape(2, -1)
+    leaders = ellipse.pick(shape, (rows, columns))
+    x, contact, boost = descend(rows, columns, coords[:-1, columns], None)
+    best = np.nan_to_num(score(contact, leaders), nan=np.inf)
+    for axis, variance in enumerate(leaders.variance[:-1]):
+        for side in (-_SIDE_STARTS, _SIDE_STARTS) if variance is not None else ():
+            start = coords[:-1, columns]
+            start[axis] += side * np.sqrt(variance)
+            other_x, other, other_boost = descend(rows, columns, start, None)
+            scores = score(other, leaders)
+            wins = scores < best - 1e-6
+            best[wins], x[:, wins], boost[wins] = scores[wins], other_x[:, wins], other_boost[wins]
+            for mine, theirs in zip([contact[0], *contact[1]], [other[0], *other[1]]):
+                mine[wins] = theirs[wins]
+
+    if group > 1:
+        rows, columns = np.indices(shape).reshape(2, -1)
+        leader = rows // group * shape[1] + columns
+        _, contact, _ = descend(rows, columns, x[:, leader], boost[leader])
+    slopes = np.reshape(contact.slopes, (n_inputs, *shape))
+    return Contact(contact.residual.reshape(shape), list(slopes))
+
+
+def _descend(
+    height: Height,
+    values: Array,
+    coords: Array,
+    ellipse: Ellipse,
+    least_steps: Array,
+    start: Array,
+    boost: Array | None,
+) -> tuple[Array, Contact, Array]:
+    """Slide from ``start`` to the nearest tangent.
+
+    Each step goes to where the ellipse touches the current tangent plane, corrected for the
+    surface's curvature by the (M, inputs, inputs) matrix ``boost``, which is found if not given.
+    """
+    n_inputs, size = start.shape
+    x, residual, slopes = start.copy(), np.empty(size), np.empty(start.shape)
+    boosts = np.empty((size, n_inputs, n_inputs)) if boost is None else boost
+    widths = np.sqrt([np.zeros(size) if v is None else v for v in ellipse.variance[:-1]])
+    all_steps = np.maximum(1e-4 * widths, least_steps[:, None])
+    going = np.arange(size)
+    for _ in range(_MAX_ITERATIONS):
+        at, steps = x[:, going], all_steps[:, going]
+        level, slope, bend = _differentiate(height, values[:, going], at, steps, boost is None)
+        offset = coords[:-1, going] - at
+        residual[going] = gap = coords[-1, going] - level - (slope * offset).sum(axis=0)
+        slopes[:, going] = slope
+
+        part = ellipse.pick((1, size), (0, going))
+        projection = part.project(list(slope))
+        stretch = np.array([0 * gap if s is None else s for s in projection.stretch[:-1]])
+        move = offset - stretch * (gap / projection.variance)
+        if bend is not None:
+            boosts[going] = _boost(part, stretch, projection.variance, gap, bend)
+        move = np.einsum("mij,jm->im", boosts[going], move)
+        length = np.nan_to_num(np.abs(move) / (widths[:, going] + steps)).max(axis=0)
+        x[:, going] += np.nan_to_num(move) / np.maximum(length / 3, 1)
+        going = going[length > 1e-7]
+        if not len(going):
+            break
+    return x, Contact(residual, list(slopes)), boosts
+
+
+def _differentiate(
+    height: Height, values: Array, x: Array, steps: Array, curvature: bool
+) -> tuple[Array, Array, Array | None]:
+    """Return the height and gradient at x, and if asked the (M, inputs, inputs) curvature."""
+    size = len(x)
+    unit = np.eye(size)
+    pairs = list(combinations(range(size), 2)) if curvature else []
+    pattern = np.array([np.zeros(size), *unit, *-unit, *(unit[i] + unit[j] for i, j in pairs)])
+    levels = height(values[:, None], list(x[:, None] + pattern.T[:, :, None] * steps[:, None]))
+    middle, up, down = levels[0], levels[1 : size + 1], levels[size + 1 : 2 * size + 1]
+    gradient = (up - down) / (2 * steps)
+    if not curvature:
+        return middle, gradient, None
+    bend = np.empty((x.shape[1], size, size))
+    bend[:, range(size), range(size)] = ((up + down - 2 * middle) / steps**2).T
+    for (i, j), corner in zip(pairs, levels[2 * size + 1 :]):
+        bend[:, i, j] = bend[:, j, i] = (corner - up[i] - up[j] + middle) / (steps[i] * steps[j])
+    return middle, gradient, bend
+
+
+def _boost(ellipse: Ellipse, stretch: Array, variance: Array, gap: Array, bend: Array) -> Array:
+    """Return the matrix that makes a step Newton's, or the identity far from a minimum."""
+    identity = np.eye(len(stretch))
+    along = -np.einsum("im,jm->mij", stretch, stretch / variance)
+    for axis, value in enumerate(ellipse.variance[:-1]):
+        if value is not None:
+            along[:, axis, axis] += value
+    for (i, j), value in ellipse.cross.items():
+        if j < len(stretch):
+            along[:, i, j] += value
+            along[:, j, i] += value
+    lean = np.nan_to_num((gap / variance)[:, None, None] * (along @ bend))
+    # Its eigenvalues are real, so the trace of its square bounds them: few need solving for.
+    doubtful = np.flatnonzero(np.einsum("mij,mji->m", lean, lean) > 0.9)
+    if len(doubtful):
+        top = np.linalg.eigvals(lean[doubtful]).real.max(axis=1)
+        saddles = top > 0.95
+        lean[doubtful[saddles]] -= (top[saddles] - 0.5)[:, None, None] * identity
+    return np.linalg.inv(identity - lean)

@@ -1,0 +1,1 @@
+"""Join the checked inputs into an objective, solve it, and judge the solution."""

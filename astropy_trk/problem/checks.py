@@ -1,0 +1,58 @@
+"""Refuse fits that are not defined."""
+
+import numpy as np
+
+from .._typing import Array
+from ..inputs.columns import name_rows
+from ..inputs.data import Data
+from ..inputs.model import ModelFunction
+from ..inputs.options import Options, SlopChoice
+from ..likelihood.statistics import Statistic
+
+__all__ = ["check_defined", "check_enough"]
+
+
+def check_enough(function: ModelFunction, data: Data, slop: SlopChoice) -> None:
+    count, needed = int(data.detected.sum()), len(function.free) + int(slop.fitted.any())
+    if count < needed:
+        what = f"{len(function.free)} free parameters{' and the slop' if slop.fitted.any() else ''}"
+        raise ValueError(
+            f"There are too few points: {what} need at least {needed}, not counting limits or "
+            f"masked rows, but there are {count}."
+        )
+    if len(function.free) > 1:
+        for name, (low, high) in zip(data.names, function.extent):
+            if low == high:
+                raise ValueError(f"All {name} are equal, so they cannot determine a relation.")
+
+
+def check_defined(statistic: Statistic, data: Data, options: Options, scattered: Array) -> None:
+    """Refuse what the statistic does not define, and rows that nothing would give a width."""
+    if statistic.integrates and len(data.names) > 2:
+        raise ValueError(
+            f"The statistic '{statistic.name}' is not defined for more than one input."
+        )
+    if statistic.integrates and data.is_asymmetric:
+        raise ValueError(f"Asymmetric errors are not defined for the statistic '{statistic.name}'.")
+    if not data.detected.any():
+        raise ValueError("There are too few points: every row is a limit.")
+    if data.slop_factor is not None:
+        for name, factor in zip(np.array(data.names)[~scattered], data.slop_factor[~scattered]):
+            if (factor != 1).any():
+                raise ValueError(
+                    f"slop_{name}_factor was given, but this fit has no slop on {name}."
+                )
+    if not (data.has_errors.any() or scattered.any()):
+        if options.has_tails or data.limit is not None:
+            raise ValueError("tails and limits need error bars or slop to measure distances by.")
+        return
+    if scattered.any() and data.slop_factor is None:
+        return
+    wide = data.rows_with_errors
+    if data.slop_factor is not None:
+        wide = wide | data.slop_factor[scattered].any(axis=0)
+    if not wide.all():
+        raise ValueError(
+            f"There is no error bar on any axis, and no slop, in {name_rows(data.rows[~wide])}, "
+            "which would have infinite weight. Give an error bar, mask the row, or fit the slop."
+        )

@@ -1,0 +1,196 @@
+"""Solve a problem, and say what, if anything, is wrong with the answer."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .._typing import Array
+from ..engines.covariance import Curvature, curvature
+from ..engines.scale import agreement
+from ..engines.solve import Solution
+from ..inputs.columns import name_rows
+from ..likelihood.objective import Objective
+from ..likelihood.surfaces import Flat
+from .assemble import Problem
+
+__all__ = ["Optimum", "check_solution", "judge"]
+
+# Below this R²_TRK, the extreme fits are more than 60 degrees apart.
+_POOR_AGREEMENT = 1 / 3
+_COLLINEAR = 1e-3
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """A best fit, with its uncertainty in the user's terms."""
+
+    problem: Problem
+    solution: Solution
+    curvature: Curvature
+    # Of every name. The covariance is NaN for those whose uncertainty is not defined.
+    values: Array
+    covariance: Array
+    converged: bool
+    concerns: tuple[str, ...]
+
+    @property
+    def params(self) -> Array:
+        return self.solution.params
+
+    @cached_property
+    def likelihood(self) -> Objective:
+        """The objective without its priors."""
+        return replace(self.problem.objective, log_prior=None)
+
+
+def check_solution(problem: Problem, solution: Solution) -> None:
+    """Raise if the likelihood is undefined, or has run off to infinity on an errorless row."""
+    objective, params = problem.objective, solution.params
+    bare = ~objective.points.variance.any(axis=0)
+    slop = params[objective.layout.slop] / objective.sizes[objective.layout.slop]
+    if bare.any() and (slop.max() < 1e-7 or (slop.max() < 1e-3 and not solution.converged)):
+        raise ValueError(
+            f"There is no error bar on any axis in {name_rows(problem.data.rows[bare])}, and the "
+            "data leave no slop, so the likelihood has no maximum. Give one, or mask the row."
+        )
+    if not np.isfinite(solution.fit.value[0]):
+        rows = np.flatnonzero(~np.isfinite(objective.pulls(params[None])[0]))
+        cause = f"in {name_rows(problem.data.rows[rows])}" if len(rows) else "under the priors"
+        raise ValueError(
+            f"The likelihood is zero or undefined {cause}, at every start that was tried. Start "
+            "the model nearer the data, where it is defined and the priors allow it."
+        )
+
+
+def judge(problem: Problem, solution: Solution) -> Optimum:
+    """Attach uncertainties and concerns to a solution."""
+    check_solution(problem, solution)
+    objective, unknowns, params = problem.objective, problem.unknowns, solution.params
+    layout = objective.layout
+    free = np.zeros(layout.size, bool)
+    free[solution.fit.index] = True
+    bound = free & ((params <= objective.lower) | (params >= objective.upper))
+    inside = free & ~bound
+    inside[layout.curve] &= ~problem.relation.idle
+    local = curvature(objective, solution.fit, inside)
+    if problem.stand_in_variance is not None:
+        dof = objective.points.count - layout.curve.stop
+        misfit = replace(objective, log_prior=None)(params[None])[0]
+        local = replace(local, covariance=local.covariance * (misfit / dof if dof > 0 else np.nan))
+    values, covariance, confused = _propagate(problem, params, local)
+
+    concerns = []
+    converged = solution.converged and not local.saddle
+    if not converged:
+        concerns.append(
+            "The fit did not converge, so these values are not the optimum: start nearer the data, "
+            "fix or bound some parameters, or raise maxiter."
+        )
+    if held := np.array(unknowns.free[: layout.curve.stop])[bound[layout.curve]].tolist():
+        concerns.append(
+            f"The optimum is on a bound of {', '.join(held)}, which has no uncertainty there."
+        )
+    if open_names := [
+        name
+        for name in unknowns.free
+        if confused[unknowns.index(name)] and "population" not in name
+    ]:
+        concerns.append(
+            f"The data cannot determine or tell apart {', '.join(open_names)}, so the optimum is not "
+            "unique: fix one, or start it nearer the data."
+        )
+    concerns += _scale_concerns(problem, solution) + _collinearity(problem)
+    if not _reproduces(problem, params, values):
+        converged = False
+        concerns.append(
+            "The fitted model does not evaluate to the curve that was fitted. If x is far from "
+            "zero, its parameters have run out of digits: subtract an offset, or give a polynomial "
+            "a domain."
+        )
+    return Optimum(problem, solution, local, values, covariance, converged, tuple(concerns))
+
+
+def _propagate(problem: Problem, params: Array, local: Curvature) -> tuple[Array, Array, Array]:
+    """Return the named values, their covariance, and a mask of those that the data leave open."""
+    objective, index = problem.objective, local.index
+    idle = np.flatnonzero(problem.relation.idle)
+    room = np.minimum(params - objective.lower, objective.upper - params)[index]
+    steps = np.minimum(local.steps, 0.01 * room)
+    moves = np.zeros((len(index) + len(idle), len(params)))
+    moves[np.arange(len(moves)), np.concatenate([index, idle])] = [*steps, *(1e-3 + 0 * idle)]
+    values = problem.unknowns.values(np.concatenate([params[None], params + moves, params - moves]))
+    change = (values[:, 1 : 1 + len(moves)] - values[:, 1 + len(moves) :]) / 2
+    jacobian = change[:, : len(index)] / steps
+    covariance = jacobian @ local.covariance @ jacobian.T
+
+    drift = np.abs(np.concatenate([jacobian @ local.flat.T, change[:, len(index) :]], axis=1))
+    noise = (
+        1e-4
+        * np.sqrt(covariance.diagonal())
+        * min(1.0, 1e-2 / objective.misfit if len(idle) else 1)
+    )
+    confused = drift.max(axis=1, initial=0.0) > noise + 1e-13 * np.abs(values[:, 0])
+    undefined = confused | ~jacobian.any(axis=1)
+    covariance[undefined] = covariance[:, undefined] = np.nan
+    return values[:, 0], covariance, confused
+
+
+def _scale_concerns(problem: Problem, solution: Solution) -> list[str]:
+    search, names = solution.search, problem.data.names
+    if search is None:
+        return []
+    if search.rule == "spread":
+        return [
+            "No optimum scale was found, so the data hardly determine the slope. Each axis was "
+            "scaled by its own standard deviation instead."
+        ]
+    causes = []
+    for axis, root in search.extremes.items():
+        if not root.found and search.rule != "balance":
+            label = (
+                "ba"[axis] if len(names) == 2 else f"of the fit with all slop along {names[axis]}"
+            )
+            causes.append(
+                f"the scale {label} does not exist, and the limiting fit stands in for it"
+            )
+    if solution.has_rival:
+        causes.append("the likelihood has more than one maximum")
+    if not causes and len(search.extremes) > 1 and isinstance(problem.objective.surface, Flat):
+        fits = np.array([root.params for root in search.extremes.values()])
+        if agreement(problem.objective, solution.params, fits).min() < _POOR_AGREEMENT:
+            causes.append("the fits with all slop along one axis or another lie far apart")
+    return [f"The data hardly determine the slope: {'; '.join(causes)}."] if causes else []
+
+
+def _collinearity(problem: Problem) -> list[str]:
+    points = problem.objective.points
+    if points.n_axes < 3:
+        return []
+    spread = points.spread[:-1]
+    correlation = points.moments[1][:-1, :-1] / np.outer(spread, spread)
+    values, vectors = np.linalg.eigh(correlation)
+    # Inputs that differ by little more than their errors are collinear too.
+    if values[0] > max(
+        _COLLINEAR, min(1.5 * vectors[:, 0] ** 2 @ (points.mean_variance[:-1] / spread**2), 0.1)
+    ):
+        return []
+    names = np.array(problem.data.names[:-1])[np.abs(vectors[:, 0]) > 0.1]
+    return [
+        f"The inputs {', '.join(names)} are nearly collinear, "
+        "so their slopes are poorly determined."
+    ]
+
+
+def _reproduces(problem: Problem, params: Array, values: Array) -> bool:
+    """Whether the model that the user gets is the curve that the likelihood saw."""
+    function, relation, objective = problem.function, problem.relation, problem.objective
+    (centre, unit), surface = relation.frame, relation.surface
+    inputs = problem.data.values[:-1, :: -(-len(problem.data) // 500)]
+    if not getattr(surface, "pointwise", True):
+        return True
+    coefficients = surface.expand(params[None, objective.layout.curve])[:, :, None]
+    fitted = surface.height(coefficients, list((inputs - centre[:-1, None]) / unit[:-1, None]))[0]
+    called = (function.called(values[: len(function.names)], list(inputs)) - centre[-1]) / unit[-1]
+    allowed = 0.01 * objective.misfit * objective.points.spread[-1] + 1e-9 * np.abs(fitted)
+    return bool(((np.abs(called - fitted) <= allowed) | ~np.isfinite(fitted)).all())

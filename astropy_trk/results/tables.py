@@ -1,0 +1,44 @@
+"""Small helpers for building result tables."""
+
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+from astropy import units as u
+from astropy.modeling.fitting import Covariance
+from astropy.table import MaskedColumn, QTable
+from astropy.utils.masked import Masked
+
+from ..inputs.columns import with_unit
+
+__all__ = ["NamedCovariance", "column", "make_table"]
+
+_VERSION = version("astropy_trk")
+
+
+class NamedCovariance(Covariance):
+    """astropy's `~astropy.modeling.fitting.Covariance`, which numpy also accepts as a matrix."""
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        return np.array(self.cov_matrix, dtype)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.cov_matrix.shape
+
+
+def column(values: Any, unit: Any = None) -> Any:
+    """Return a float column with its unit, masked where it is NaN."""
+    values = np.array(values, float, ndmin=1)
+    missing = np.isnan(values)
+    if not missing.any():
+        return with_unit(values, unit)
+    if unit is None or isinstance(unit, u.FunctionUnitBase):
+        return MaskedColumn(values, mask=missing, unit=unit)
+    return Masked(with_unit(values, unit), mask=missing)
+
+
+def make_table(columns: Mapping[str, Any], statistic: str, kind: type = QTable) -> Any:
+    """Return a table whose meta is FITS-safe, and the same for every fit, so that tables stack."""
+    return kind(dict(columns), meta={"STATNAME": statistic, "VERSION": _VERSION})
