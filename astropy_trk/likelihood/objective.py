@@ -8,18 +8,11 @@ from typing import Any
 import numpy as np
 
 from .._typing import Array
-from .densities import (
-    Skewed,
-    censored_penalty,
-    combine_skews,
-    penalty,
-    skewed_penalty,
-    split_normal_cumulants,
-)
 from .ellipse import Contact, Ellipse, Projection
 from .layout import Layout
 from .points import Points
 from .population import population_terms
+from .residuals import residual_pulls, residual_terms, slop_widths
 from .statistics import Statistic
 from .surfaces import Curved, Flat, Surface
 
@@ -27,12 +20,6 @@ __all__ = ["Objective", "slop_widths"]
 
 # Entries in each temporary array, so that a block's working set stays in the cache.
 _BLOCK = 16_000
-
-
-def slop_widths(variance: Array, lean: Array) -> tuple[Array, Array]:
-    """Return the widths below and above of a split normal with this variance and lean."""
-    width = np.sqrt(variance / split_normal_cumulants(1 - lean, 1 + lean)[1])
-    return width * (1 - lean), width * (1 + lean)
 
 
 @dataclass(frozen=True)
@@ -97,10 +84,7 @@ class Objective:
     def pulls(self, params: Array) -> Array:
         """Return each residual about its expected value, in standard deviations."""
         contact, projection = self.geometry(params)
-        shape = self._shape(params, self.points, projection)
-        return contact.residual / np.sqrt(projection.variance) - (
-            0 if shape is None else shape.mean
-        )
+        return residual_pulls(contact.residual, projection, params, self.layout, self.points)
 
     def slop_variances(self, params: Array) -> Array:
         """Return the (K, axes) variances of the slop."""
@@ -193,67 +177,4 @@ class Objective:
 
         residual, slopes = self.surface.touch(values, points, ellipse, self.statistic, group)
         projection = ellipse.project(slopes)
-        nu = 1 / params[:, self.layout.tails] if self.layout.has_tails else None
-        shape = self._shape(params, points, projection)
-        if shape is None:
-            square = residual * residual
-            square /= projection.variance
-            terms = penalty(square, nu)
-        else:
-            terms = skewed_penalty(residual / np.sqrt(projection.variance), shape, nu)
-        if self.statistic.term is not None:
-            terms += self.statistic.term(projection)
-        if len(points.censored):
-            terms[:, points.censored] = _limit_terms(residual, projection, points, shape, nu)
-        return terms
-
-    def _shape(self, params: Array, points: Points, projection: Projection) -> Skewed | None:
-        """Return the residual's asymmetry, or None if it has none."""
-        parts = []
-        for axis, n in enumerate(projection.normal):
-            if points.skew is not None and points.shift is not None and points.skew[axis].any():
-                # The true value lies on the curve, so the residual is minus its offset.
-                cumulants = (points.shift[axis], points.variance[axis], points.skew[axis])
-                parts.append(_stretched(cumulants, -n))
-            if self.layout.has_lean and params[:, self.layout.lean][:, axis].any():
-                widths = slop_widths(
-                    params[:, self.layout.slop][:, axis, None],
-                    params[:, self.layout.lean][:, axis, None],
-                )
-                factor = 1.0 if points.slop_factor is None else np.sqrt(points.slop_factor[axis])
-                parts.append(_stretched(split_normal_cumulants(*widths), n * factor))
-        if not parts:
-            return None
-        variance = projection.variance
-        if not points.cross:
-            return combine_skews(parts, variance)
-        # A correlation stretches the residual's distribution about its mean, and keeps its shape.
-        normal = projection.normal
-        apart = variance - 2 * sum(normal[i] * normal[j] * c for (i, j), c in points.cross.items())
-        shape = combine_skews(parts, apart)
-        return shape._replace(mean=shape.mean * np.sqrt(apart / variance))
-
-
-def _stretched(cumulants: tuple[Any, Any, Any], factor: Any) -> tuple[Any, Any, Any]:
-    square = factor * factor
-    return cumulants[0] * factor, cumulants[1] * square, cumulants[2] * (square * factor)
-
-
-def _limit_terms(
-    residual: Array, projection: Projection, points: Points, shape: Skewed | None, nu: Any
-) -> Array:
-    """Return -2 ln of the probability that each censored point lies beyond its limit."""
-    assert points.limit is not None
-
-    def censored(value: Any) -> Array:
-        return value if np.shape(value)[-1:] in ((), (1,)) else value[..., points.censored]
-
-    side = sum(
-        limit * np.sign(censored(n))
-        for limit, n in zip(points.limit[:, points.censored], projection.normal)
-        if limit.any()
-    )
-    z = side * censored(residual) / np.sqrt(censored(projection.variance))
-    if shape is not None:
-        shape = Skewed(side * censored(shape.mean), side * censored(shape.skewness), shape.share)
-    return censored_penalty(z, shape, nu)
+        return residual_terms(residual, projection, params, self.layout, points, self.statistic)
