@@ -1,0 +1,96 @@
+"""Draw a curve and the bands about it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from .._typing import Array
+from ._style import tint
+from ._view import FitView
+
+__all__ = ["curve_inputs", "draw_envelopes", "read_sigmas", "typical_slop", "unscaled"]
+
+_CURVE_POINTS = 400
+
+
+def read_sigmas(sigmas: Any, name: str) -> list[float]:
+    """Return numbers of standard deviations, in increasing order."""
+    values = np.unique(np.array(sigmas, float, ndmin=1))
+    if not (np.isfinite(values) & (values > 0)).all():
+        raise ValueError(f"{name} must hold positive numbers of sigma, not {sigmas!r}.")
+    return values.tolist()
+
+
+def curve_inputs(view: FitView, ends: Array | None = None) -> Array:
+    """Return (1, M) positions that resolve the curve, on a linear axis or a logarithmic one."""
+    x = view.data.values[0]
+    if not view.is_pointwise:
+        return x[None]
+    if ends is None:
+        margin = 0.04 * np.ptp(x)
+        # A margin that crossed zero would leave a power law's domain, and a log axis.
+        ends = np.array([x.min() - margin, x.max() + margin])
+        ends[0] = max(ends[0], 0.8 * x.min()) if x.min() > 0 else ends[0]
+    low, high = ends
+    # The data's own positions catch a narrow feature wherever it was measured.
+    parts = [np.linspace(low, high, _CURVE_POINTS), np.sort(x)[:: 1 + len(x) // _CURVE_POINTS]]
+    if 0 < 10 * low < high:
+        parts.append(np.geomspace(low, high, _CURVE_POINTS))
+    grid = np.unique(np.concatenate(parts))
+    return grid[None, (low <= grid) & (grid <= high)]
+
+
+def typical_slop(position: Array, widths: Array) -> tuple[Array, Array]:
+    """Return positions across a panel, and the median (2, M) slop of the points near each.
+
+    On a curved surface, points at one place in a panel have different slopes and so widths.
+    """
+    rows = np.flatnonzero(np.isfinite(position) & np.isfinite(widths).all(axis=0))
+    groups = np.array_split(rows[np.argsort(position[rows])], np.clip(len(rows) // 30, 1, 20))
+    centres = [np.median(position[group]) for group in groups]
+    medians = np.array([np.median(widths[:, group], axis=1) for group in groups]).T
+    low, high = position[rows].min(), position[rows].max()
+    grid = np.linspace(low - 0.04 * (high - low), high + 0.04 * (high - low), 100)
+    return grid, np.array([np.interp(grid, centres, side) for side in medians])
+
+
+@contextmanager
+def unscaled(ax: Axes) -> Iterator[None]:
+    """Keep what is drawn from stretching the axes, as a pole or a steep envelope would."""
+    limits = ax.dataLim.frozen()
+    yield
+    ax.dataLim.set(limits)
+
+
+def draw_envelopes(
+    ax: Axes,
+    x: Array,
+    y: Array,
+    widths: Array,
+    sigmas: Sequence[float],
+    color: Any,
+    *,
+    alone: bool = True,
+) -> None:
+    """Shade the slop about a curve."""
+    if not (sigmas and (widths > 0).any()):
+        return
+    label = f"slop ({', '.join(f'{sigma:g}' for sigma in sigmas)}$\\sigma$)"
+    with unscaled(ax):
+        for rank, sigma in reversed(list(enumerate(sigmas))):
+            strength = 0.36 * 0.55**rank
+            # Overlaid envelopes must show through each other.
+            style = {"color": tint(color, strength)} if alone else {"color": color, "alpha": 0.15}
+            ax.fill_between(
+                x,
+                y - sigma * widths[0],
+                y + sigma * widths[1],
+                linewidth=0,
+                label=label if alone and rank == 0 else None,
+                zorder=0.4,
+                gid=f"{sigma:g} sigma slop",
+                **style,
+            )

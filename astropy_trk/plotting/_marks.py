@@ -1,0 +1,138 @@
+"""Draw points with their error bars, ellipses and limits, however many there are."""
+
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import LinearSegmentedColormap, LogNorm, to_rgba
+from matplotlib.path import Path
+
+from .._typing import Array
+from ._cloud import Cloud
+from ._style import ink, line_width, tint
+
+__all__ = ["draw_cloud"]
+
+# Beyond this many points, error bars hide each other, so only a sample is drawn.
+_ALL_BARS, _SAMPLED_BARS = 1000, 100
+# Beyond this many, markers merge into a blot, so their density is drawn.
+_ALL_MARKERS, _DENSITY_BINS = 20_000, 160
+_MOST_ARROWS = 500
+
+# An upward arrow whose tail is on the point.
+_ARROW = np.array([[-0.2, 0], [0.2, 0], [0, 0], [0, 1], [-0.22, 0.68], [0, 1], [0.22, 0.68]])
+_ARROW_CODES = [Path.MOVETO, Path.LINETO] * 2 + [Path.MOVETO, Path.LINETO, Path.LINETO]
+
+
+def draw_cloud(
+    ax: Axes, cloud: Cloud, *, color: Any = None, marker: str = "o", label: str | None = None
+) -> None:
+    """Draw detections as markers, limits as arrows, and errors as bars or ellipses."""
+    cloud = cloud.take(np.flatnonzero(np.isfinite(cloud.values).all(axis=0)))
+    color, count = ink() if color is None else color, cloud.values.shape[1]
+    # Marks shrink as they crowd.
+    size = float(np.clip((30 / max(count, 1)) ** 0.3, 0.22, 1.0))
+    detected = ~cloud.limit.any(axis=0)
+    if detected.sum() > _ALL_MARKERS:
+        _draw_density(ax, cloud.values[:, detected], color)
+    else:
+        ax.plot(
+            *cloud.values[:, detected],
+            linestyle="none",
+            marker=marker,
+            markersize=0.85 * size * mpl.rcParams["lines.markersize"],
+            markeredgewidth=0,
+            color=color,
+            alpha=None if count <= _ALL_BARS else 0.5,
+            rasterized=count > _ALL_BARS,
+            label=label,
+            zorder=2.2,
+            gid="points",
+        )
+    barred = cloud if count <= _ALL_BARS else cloud.take(_sample(np.arange(count), _SAMPLED_BARS))
+    strength = 0.3 + 0.5 * size if count <= _ALL_BARS else 0.9
+    style = {"colors": [tint(color, strength)], "linewidths": line_width(0.2 + 0.45 * size)}
+    _draw_errors(ax, barred, style | {"zorder": 2.1})
+    for axis in (0, 1):
+        for side in (1, -1):
+            rows = _sample(np.flatnonzero(cloud.limit[axis] == side), _MOST_ARROWS)
+            if rows.size:
+                _draw_arrows(ax, cloud.values[:, rows], axis, side, color, max(size, 0.6))
+    ax.autoscale_view()
+
+
+def _sample(rows: Array, most: int) -> Array:
+    # Seeded, so that a figure is the same every time.
+    return rows if len(rows) <= most else np.random.default_rng(0).choice(rows, most, replace=False)
+
+
+def _draw_density(ax: Axes, values: Array, color: Any) -> None:
+    edges = []
+    for row, scale in zip(values, (ax.get_xscale(), ax.get_yscale())):
+        if scale == "log" and (row > 0).any():
+            edges.append(np.exp(np.histogram_bin_edges(np.log(row[row > 0]), _DENSITY_BINS)))
+        else:
+            edges.append(np.histogram_bin_edges(row, _DENSITY_BINS))
+    counts = np.histogram2d(values[0], values[1], edges)[0]
+    shades = LinearSegmentedColormap.from_list("", [to_rgba(color, 0.15), to_rgba(color, 0.8)])
+    mesh = ax.pcolormesh(
+        edges[0],
+        edges[1],
+        np.ma.masked_equal(counts.T, 0),
+        cmap=shades,
+        norm=LogNorm(1, max(counts.max(), 2)),
+        shading="flat",
+        rasterized=True,
+        zorder=2,
+        gid="density",
+    )
+    mesh.sticky_edges.x.clear()
+    mesh.sticky_edges.y.clear()
+
+
+def _draw_errors(ax: Axes, cloud: Cloud, style: dict[str, Any]) -> None:
+    sized = (cloud.minus + cloud.plus > 0) & (cloud.limit == 0)
+    tilted = (cloud.correlation != 0) & sized.all(axis=0)
+    for axis, name in enumerate("xy"):
+        part = cloud.take(np.flatnonzero(sized[axis] & ~tilted))
+        ends = np.array([part.values, part.values])
+        ends[0, axis] -= part.minus[axis]
+        ends[1, axis] += part.plus[axis]
+        _add_lines(ax, ends, f"{name} bars", style)
+
+    part, angle = cloud.take(np.flatnonzero(tilted)), np.linspace(0, 2 * np.pi, 65)[:, None]
+    # cos(t) and cos(t - arccos(rho)) trace the one-sigma contour of a unit correlated pair.
+    phases = np.array([0 * part.correlation, np.arccos(part.correlation)])
+    offsets = np.cos(angle[:, :, None] - phases)
+    outlines = part.values + offsets * np.where(offsets > 0, part.plus, part.minus)
+    _add_lines(ax, outlines, "ellipses", style)
+
+
+def _add_lines(ax: Axes, vertices: Array, name: str, style: dict[str, Any]) -> None:
+    """Add a line for each point, given (vertices, 2, N) coordinates."""
+    if vertices.size:
+        ax.add_collection(LineCollection(list(vertices.transpose(2, 0, 1)), gid=name, **style))
+
+
+def _draw_arrows(ax: Axes, values: Array, axis: int, side: int, color: Any, size: float) -> None:
+    (arrows,) = ax.plot(
+        *values,
+        linestyle="none",
+        color=color,
+        markerfacecolor="none",
+        markersize=4.5 * size * mpl.rcParams["lines.markersize"],
+        markeredgewidth=line_width(0.7 * size),
+        zorder=2.2,
+        gid=f"{'xy'[axis]} {'upper' if side > 0 else 'lower'} limits",
+    )
+
+    def point(_: Any = None) -> None:
+        inverted = (ax.xaxis, ax.yaxis)[axis].get_inverted()
+        vertices = _ARROW * (side if inverted else -side)
+        arrows.set_marker(Path(vertices if axis else vertices[:, ::-1], _ARROW_CODES))
+
+    # Markers live on the page, so they must turn round when an axis of magnitudes is inverted.
+    point()
+    ax.callbacks.connect("ylim_changed" if axis else "xlim_changed", point)

@@ -1,0 +1,103 @@
+"""The look that all figures share. It reads the user's rcParams, and never sets them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+
+__all__ = [
+    "axis_label",
+    "colour",
+    "dashes",
+    "ink",
+    "line_width",
+    "marker",
+    "new_figure",
+    "panels",
+    "parameter_label",
+    "stacked_panels",
+    "tint",
+]
+
+# Okabe and Ito's colours. They are never the only cue: dashes and markers change with them.
+_PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+_DASHES = ("-", "--", "-.", ":", (0, (6, 1.5, 1, 1.5, 1, 1.5)))
+_MARKERS = "osDPX"
+
+
+def colour(index: int = 0) -> Any:
+    """Return a colour from the user's own cycle if they have set one, else from the palette."""
+    cycle = mpl.rcParams["axes.prop_cycle"]
+    own = cycle != mpl.rcParamsDefault["axes.prop_cycle"] and "color" in cycle.keys
+    colours = cycle.by_key()["color"] if own else _PALETTE
+    return colours[index % len(colours)]
+
+
+def dashes(index: int) -> Any:
+    return _DASHES[index % len(_DASHES)]
+
+
+def marker(index: int) -> str:
+    return _MARKERS[index % len(_MARKERS)]
+
+
+def line_width(factor: float = 1.0) -> float:
+    return factor * mpl.rcParams["lines.linewidth"]
+
+
+def tint(color: Any, strength: float) -> tuple[float, float, float]:
+    """Mix a colour with the background, which unlike transparency survives in PostScript."""
+    paper = np.array(to_rgb(mpl.rcParams["axes.facecolor"]))
+    paper = np.ones(3) if mpl.rcParams["axes.facecolor"] == "none" else paper
+    return tuple(paper + strength * (np.array(to_rgb(color)) - paper))
+
+
+def ink(strength: float = 0.85) -> tuple[float, float, float]:
+    """Return the neutral colour of data and guide lines, which suits dark styles too."""
+    return tint(mpl.rcParams["text.color"], strength)
+
+
+def axis_label(name: str, unit: Any) -> str:
+    return name if unit is None or not str(unit) else f"{name} [{unit.to_string('latex_inline')}]"
+
+
+def parameter_label(name: str, unit: Any, labels: Mapping[str, str] | None) -> str:
+    return axis_label((labels or {}).get(name, name), unit)
+
+
+def new_figure(width: float = 1.0, height: float = 1.0) -> Figure:
+    """Return a pyplot figure, sized in multiples of the user's default."""
+    import matplotlib.pyplot as plt
+
+    size = np.multiply(mpl.rcParams["figure.figsize"], (width, height))
+    layout = "tight" if mpl.rcParams["figure.autolayout"] else "constrained"
+    return plt.figure(figsize=tuple(size), layout=layout)
+
+
+def panels(ax: Any, count: int = 1) -> list[Axes]:
+    """Return the user's axes as a list of ``count``, or a new row of them."""
+    if ax is None:
+        figure = new_figure(width=max(1.0, 0.6 * count))
+        return list(figure.subplots(1, count, sharey=True, squeeze=False)[0])
+    given = list(np.ravel(ax))
+    if not all(isinstance(entry, Axes) for entry in given):
+        raise TypeError(f"ax must be a matplotlib Axes, not {type(given[0]).__name__}.")
+    if len(given) != count:
+        raise ValueError(f"This plot has {count} panel(s), but ax holds {len(given)} Axes.")
+    return given
+
+
+def stacked_panels(fig: Any, count: int) -> tuple[Any, list[Axes]]:
+    """Return a figure and a column of axes in it, which share their horizontal axis."""
+    fig = new_figure(height=max(1.0, 0.3 * count)) if fig is None else fig
+    if not isinstance(fig, mpl.figure.FigureBase):
+        raise TypeError(f"fig must be a matplotlib Figure or SubFigure, not {type(fig).__name__}.")
+    if fig.axes:
+        return fig, panels(fig.axes, count)
+    axes = list(fig.subplots(count, 1, sharex=True, squeeze=False)[:, 0])
+    fig.align_ylabels(axes)
+    return fig, axes

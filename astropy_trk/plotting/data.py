@@ -1,0 +1,83 @@
+"""A look at the data before any fit."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._quiet import quietly
+from ..inputs.data import read_data
+from ._cloud import against_input, axis_names
+from ._marks import draw_cloud
+from ._style import axis_label, panels
+
+__all__ = ["plot_data"]
+
+
+def plot_data(
+    x: Any,
+    y: Any,
+    z: Any = None,
+    weights: Any = None,
+    *,
+    ax: Any = None,
+    labels: Sequence[str] | None = None,
+    color: Any = None,
+    label: str | None = None,
+    filter_non_finite: bool = False,
+    **keywords: Any,
+) -> Any:
+    """Draw data as a fitter would read them: error bars, error ellipses and limits.
+
+    Masked rows and rows of zero weight are left out. Beyond 1,000 points only a sample of the
+    error bars is drawn, and beyond 20,000 the points become a map of their density.
+
+    Parameters
+    ----------
+    x, y, z, weights : array-like or `~astropy.units.Quantity`
+        As in the call of `~astropy_trk.TRKFitter`. With several inputs, each has a panel.
+    ax : `~matplotlib.axes.Axes` or a sequence of them, optional
+        Where to draw, one for each input. The default is a new figure.
+    labels : sequence of str, optional
+        A name for each input and then the output. Units are appended.
+    color : color, optional
+        The colour of the points.
+    label : str, optional
+        Their entry in a legend.
+    filter_non_finite : bool, optional
+        Leave out rows that hold NaN or infinity, which are otherwise an error.
+    **keywords
+        The fitters' other data arguments, such as ``x_err``, ``cov`` and ``y_upper_limit``.
+
+    Returns
+    -------
+    `~matplotlib.axes.Axes`
+        The axes, or an array of them if there are several inputs.
+
+    Examples
+    --------
+    .. plot::
+
+        from astropy_trk.datasets import tully_fisher
+        from astropy_trk.plotting import plot_data
+
+        t = tully_fisher()
+        plot_data(t["log_v"], t["log_m"], x_err=t["log_v_err"], y_err=t["log_m_err"])
+    """
+    # A list of inputs has one dimension more than the output.
+    several = isinstance(x, tuple | list) and len(x) > 1 and np.ndim(x[0]) == np.ndim(y) > 0
+    n_inputs = 2 if z is not None else len(x) if several else 1
+    data = quietly(read_data)(
+        x,
+        y,
+        z,
+        keywords | {"weights": weights},
+        n_inputs=n_inputs,
+        filter_non_finite=filter_non_finite,
+    )
+    names, axes = axis_names(data, labels), panels(ax, n_inputs)
+    for axis, panel in enumerate(axes):
+        draw_cloud(panel, against_input(data, axis), color=color, label=label)
+        panel.set_xlabel(axis_label(names[axis], data.units[axis]))
+    axes[0].set_ylabel(axis_label(names[-1], data.units[-1]))
+    return axes[0] if n_inputs == 1 else np.array(axes)

@@ -1,0 +1,104 @@
+"""How a TRK fit depends on its scale."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import NullFormatter
+
+from .._typing import Array
+from ._style import axis_label, colour, ink, line_width, parameter_label, stacked_panels
+from ._view import FitView, check_names, plain
+
+__all__ = ["plot_scale"]
+
+_MARKS = {"a": "$a$", "s0": "$s_0$", "b": "$b$"}
+
+
+def plot_scale(
+    result: Any,
+    *names: str,
+    fig: Any = None,
+    labels: Mapping[str, str] | None = None,
+    n_scales: int = 25,
+) -> Any:
+    """Draw both slops and the slope against TRK's scale, with a, s0 and b marked.
+
+    Below a, all the slop is in y, and above b it is all in x. The change in the slope between
+    them is the price of not knowing where the scatter lies.
+
+    Parameters
+    ----------
+    result : `~astropy_trk.FitResult`
+        A TRK fit of a model of one input, with slop, and with errors or slop in x.
+    *names : str
+        The model's parameters to draw. The default is those called slopes, or else all free ones.
+    fig : `~matplotlib.figure.Figure` or `~matplotlib.figure.SubFigure`, optional
+        Where to draw. The default is a new figure.
+    labels : mapping, optional
+        Text to use in place of a parameter's name. Units are appended.
+    n_scales : int, optional
+        The number of scales at which to refit, besides a, s0 and b.
+
+    Returns
+    -------
+    `~matplotlib.figure.Figure`
+    """
+    view = FitView(result, "plot_scale")
+    if view.n_inputs > 1:
+        raise ValueError(
+            "plot_scale needs a model of one input, as others have several scales. "
+            "See result.extremes."
+        )
+    if result.scale_limits is None:
+        raise ValueError(
+            f"This '{result.statistic}' fit has no scale to vary. plot_scale needs a TRK fit with "
+            "slop, and with errors or slop in x."
+        )
+    if n_scales < 2:
+        raise ValueError(f"n_scales must be at least 2, not {n_scales}.")
+    slopes = [name for name in view.free_in_model if "slope" in name]
+    shown = ["slop_x", "slop_y", *check_names(names or slopes, view.free_in_model)]
+    extremes = result.extremes
+    marks = dict(zip(extremes["fit"], plain(extremes["trk_scale"])))
+    scales = _scales(np.array(list(marks.values())), view.data.values, n_scales)
+    fits = result.fits_at(scales)
+
+    fig, axes = stacked_panels(fig, len(shown))
+    for ax, name in zip(axes, shown):
+        ax.plot(scales, plain(fits[name]), color=colour(), marker="")
+        ax.set_ylabel(parameter_label(name, getattr(fits[name], "unit", None), labels))
+        ax.set_xscale("log")
+        for (mark, scale), value in zip(marks.items(), plain(extremes[name])):
+            if 0 < scale < np.inf:
+                style = "--" if mark == "s0" else ":"
+                ax.axvline(scale, color=ink(0.6), linestyle=style, linewidth=line_width(0.7))
+                ax.plot(scale, value, marker="o", color=colour(1) if mark == "s0" else ink())
+    for mark, scale in marks.items():
+        # A limit at zero or infinity is named at the edge that it lies beyond.
+        text = _MARKS[mark] + (r" $\to\infty$" if scale == np.inf else f" = {scale:.3g}")
+        axes[0].annotate(
+            text,
+            (np.clip(scale, scales[0], scales[-1]), 1),
+            xycoords=("data", "axes fraction"),
+            xytext=(0, 3),
+            textcoords="offset points",
+            ha="center",
+            va="bottom",
+        )
+    if scales[-1] < 100 * scales[0]:
+        ticks = np.outer(10.0 ** np.arange(-1, 3) * 10 ** np.floor(np.log10(scales[0])), [1, 2, 5])
+        ticks = ticks[(ticks >= scales[0]) & (ticks <= scales[-1])]
+        axes[-1].set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+        axes[-1].xaxis.set_minor_formatter(NullFormatter())
+    axes[-1].set_xlabel(axis_label("scale $s$", getattr(fits["trk_scale"], "unit", None)))
+    return fig
+
+
+def _scales(marks: Array, values: Array, count: int) -> Array:
+    """Return scales that reach past a and b, and include them, since the slops bend there."""
+    finite = marks[(marks > 0) & np.isfinite(marks)]
+    finite = finite if finite.size else np.array([values[0].std() / values[1].std()])
+    low = finite.min() / (10 if (marks == 0).any() else 1.7)
+    high = finite.max() * (10 if np.isinf(marks).any() else 1.7)
+    return np.union1d(np.geomspace(low, high, count), finite)
