@@ -2,7 +2,19 @@
 
 from .data import plot_data
 from .fit import plot_fit
+from .grid import plot_grid
+from .marginal import plot_marginal
 from .residuals import plot_residuals
+from .samples import plot_corner, plot_trace
 from .scale import plot_scale
 
-__all__ = ["plot_data", "plot_fit", "plot_residuals", "plot_scale"]
+__all__ = [
+    "plot_corner",
+    "plot_data",
+    "plot_fit",
+    "plot_grid",
+    "plot_marginal",
+    "plot_residuals",
+    "plot_scale",
+    "plot_trace",
+]

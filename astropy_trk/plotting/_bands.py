@@ -8,12 +8,14 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from .._typing import Array
-from ._style import tint
+from ._style import line_width, shade
 from ._view import FitView
 
 __all__ = ["curve_inputs", "draw_envelopes", "read_sigmas", "typical_slop", "unscaled"]
 
 _CURVE_POINTS = 400
+# More points than this hide the shading, so its edges are drawn over them.
+_CROWD = 300
 
 
 def read_sigmas(sigmas: Any, name: str) -> list[float]:
@@ -73,24 +75,33 @@ def draw_envelopes(
     sigmas: Sequence[float],
     color: Any,
     *,
+    crowd: int,
     alone: bool = True,
 ) -> None:
-    """Shade the slop about a curve."""
+    """Shade the slop about a curve, behind a ``crowd`` of that many points."""
     if not (sigmas and (widths > 0).any()):
         return
     label = f"slop ({', '.join(f'{sigma:g}' for sigma in sigmas)}$\\sigma$)"
     with unscaled(ax):
         for rank, sigma in reversed(list(enumerate(sigmas))):
-            strength = 0.36 * 0.55**rank
+            fill = shade(color, rank, 0.38)
+            edges = y - sigma * widths[0], y + sigma * widths[1]
             # Overlaid envelopes must show through each other.
-            style = {"color": tint(color, strength)} if alone else {"color": color, "alpha": 0.15}
+            style = {"color": fill} if alone else {"color": color, "alpha": 0.15}
             ax.fill_between(
                 x,
-                y - sigma * widths[0],
-                y + sigma * widths[1],
+                edges[0],
+                edges[1],
                 linewidth=0,
                 label=label if alone and rank == 0 else None,
                 zorder=0.4,
                 gid=f"{sigma:g} sigma slop",
                 **style,
             )
+            if crowd > _CROWD:
+                outline: dict[str, Any] = {
+                    "linewidth": line_width(0.5),
+                    "linestyle": "--",
+                    "marker": "",
+                }
+                ax.plot(x, np.transpose(edges), color=color, alpha=0.6**rank, zorder=2.3, **outline)

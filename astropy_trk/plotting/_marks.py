@@ -35,22 +35,23 @@ def draw_cloud(
     # Marks shrink as they crowd.
     size = float(np.clip((30 / max(count, 1)) ** 0.3, 0.22, 1.0))
     detected = ~cloud.limit.any(axis=0)
-    if detected.sum() > _ALL_MARKERS:
+    dense = detected.sum() > _ALL_MARKERS
+    if dense:
         _draw_density(ax, cloud.values[:, detected], color)
-    else:
-        ax.plot(
-            *cloud.values[:, detected],
-            linestyle="none",
-            marker=marker,
-            markersize=0.85 * size * mpl.rcParams["lines.markersize"],
-            markeredgewidth=0,
-            color=color,
-            alpha=None if count <= _ALL_BARS else 0.5,
-            rasterized=count > _ALL_BARS,
-            label=label,
-            zorder=2.2,
-            gid="points",
-        )
+    # Even when empty, this stands for the points in a legend.
+    ax.plot(
+        *cloud.values[:, detected & ~dense],
+        linestyle="none",
+        marker=marker,
+        markersize=0.85 * size * mpl.rcParams["lines.markersize"],
+        markeredgewidth=0,
+        color=color,
+        alpha=None if count <= _ALL_BARS else 0.5,
+        rasterized=count > _ALL_BARS,
+        label=label,
+        zorder=2.2,
+        gid="points",
+    )
     barred = cloud if count <= _ALL_BARS else cloud.take(_sample(np.arange(count), _SAMPLED_BARS))
     strength = 0.3 + 0.5 * size if count <= _ALL_BARS else 0.9
     style = {"colors": [tint(color, strength)], "linewidths": line_width(0.2 + 0.45 * size)}

@@ -9,6 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
+from .._typing import Array
+
 __all__ = [
     "axis_label",
     "colour",
@@ -19,6 +21,9 @@ __all__ = [
     "new_figure",
     "panels",
     "parameter_label",
+    "percent",
+    "shade",
+    "spans_decades",
     "stacked_panels",
     "tint",
 ]
@@ -56,6 +61,11 @@ def tint(color: Any, strength: float) -> tuple[float, float, float]:
     return tuple(paper + strength * (np.array(to_rgb(color)) - paper))
 
 
+def shade(color: Any, rank: int, strength: float) -> tuple[float, float, float]:
+    """Return the fill of one of several nested regions, which fade outwards from rank 0."""
+    return tint(color, strength * 0.5**rank)
+
+
 def ink(strength: float = 0.85) -> tuple[float, float, float]:
     """Return the neutral colour of data and guide lines, which suits dark styles too."""
     return tint(mpl.rcParams["text.color"], strength)
@@ -67,6 +77,19 @@ def axis_label(name: str, unit: Any) -> str:
 
 def parameter_label(name: str, unit: Any, labels: Mapping[str, str] | None) -> str:
     return axis_label((labels or {}).get(name, name), unit)
+
+
+def percent(share: float) -> str:
+    # LaTeX reads a bare percent sign as the start of a comment.
+    return f"{100 * share:.3g}" + (r"\%" if mpl.rcParams["text.usetex"] else "%")
+
+
+def spans_decades(shown: Array, requested: Any) -> bool:
+    """Return whether a grid's axis is log-spaced, and enough of it is shown to need a log scale."""
+    axis = np.asarray(requested)
+    if len(axis) < 3 or axis.min() <= 0 or shown[-1] < 10 * shown[0]:
+        return False
+    return bool(np.allclose(axis[1:] / axis[:-1], axis[1] / axis[0]))
 
 
 def new_figure(width: float = 1.0, height: float = 1.0) -> Figure:

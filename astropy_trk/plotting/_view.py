@@ -54,6 +54,7 @@ class FitView:
         self.units = {entry.name: entry.unit for entry in self._problem.unknowns.entries}
         self.free: list[str] = self._problem.unknowns.free
         self.free_in_model = [name for name in self.free if name in self._problem.function.names]
+        self.varying = [e.name for e in self._problem.unknowns.entries if e.state != "fixed"]
         # Asking the class keeps the instance from building a table.
         self.is_sampled = hasattr(type(result), "chain")
         self.is_grid = hasattr(type(result), "marginal") and not self.is_sampled
@@ -102,3 +103,17 @@ class FitView:
         if self.is_sampled:
             return np.array([plain(table[f"{name}_lower"]), plain(table[f"{name}_upper"])])
         return plain(table[name]) + np.outer([-1, 1], plain(table[f"{name}_std"]))
+
+    def marginal(self, names: Sequence[str], *, zoom: bool = True) -> tuple[list[Array], Array]:
+        """Return a grid's increasing axes for some parameters, and their posterior on them."""
+        axes = {n: plain(a) for n, a in (self.result.zoom if zoom else self.result).axes.items()}
+        if zoom:
+            density = plain(self.result.marginal(*names)["density"])
+            density = density.reshape([len(axes[name]) for name in names])
+        else:
+            order = [*names, *(name for name in axes if name not in names)]
+            density = np.asarray(self.result.posterior).transpose([*map(list(axes).index, order)])
+            for name in reversed(order[len(names) :]):
+                density = np.abs(np.trapezoid(density, axes[name]))
+        sorting = [np.argsort(axes[name]) for name in names]
+        return [axes[name][s] for name, s in zip(names, sorting)], density[np.ix_(*sorting)]

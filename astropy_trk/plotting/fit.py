@@ -12,7 +12,7 @@ from ..inputs.columns import read_column
 from ._bands import curve_inputs, draw_envelopes, read_sigmas, typical_slop, unscaled
 from ._cloud import Cloud, against_input, axis_names, edge_on
 from ._marks import draw_cloud
-from ._style import axis_label, colour, dashes, marker, panels
+from ._style import axis_label, colour, dashes, marker, panels, percent
 from ._view import FitView
 
 __all__ = ["plot_fit"]
@@ -108,7 +108,7 @@ def plot_fit(
         with unscaled(ax):
             ax.plot(x, y, color=color, linestyle=dashes(index), marker="", label=label, zorder=2.4)
         _make_room(ax, x, y, cloud, extended=ends is not None)
-        draw_envelopes(ax, x, y, widths, sigmas, color, alone=alone)
+        draw_envelopes(ax, x, y, widths, sigmas, color, alone=alone, crowd=len(view.data) * data)
         by_default = alone and (view.is_sampled or not (widths > 0).any())
         if view.n_inputs == 1 and (by_default if band is None else band):
             _draw_band(ax, view, x, view.band(inputs)[:, order], None if alone else color)
@@ -164,7 +164,7 @@ def _make_room(ax: Axes, x: Array, y: Array, cloud: Cloud, *, extended: bool) ->
 
 def _draw_band(ax: Axes, view: FitView, x: Array, ends: Array, color: Any) -> None:
     if np.isfinite(ends).any():
-        label = "68% credible band" if view.is_sampled else "68% confidence band"
+        label = f"{percent(0.68)} {'credible' if view.is_sampled else 'confidence'} band"
         with unscaled(ax):
             ax.fill_between(
                 x,

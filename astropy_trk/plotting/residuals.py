@@ -67,7 +67,7 @@ def plot_residuals(
             x, widths = grid[0], view.slop(grid)
         else:
             x, widths = typical_slop(inputs[axis], view.slop(inputs))
-        draw_envelopes(panel, x, 0 * x, widths, sigmas, colour())
+        draw_envelopes(panel, x, 0 * x, widths, sigmas, colour(), crowd=len(data))
         panel.plot(x[[0, -1]], [0, 0], color=colour(), linestyle="-", marker="", zorder=2.4)
         panel.set_xlabel(axis_label(names[axis], data.units[axis]))
     residual = axis_label("residual", difference_unit(data.units[-1]))

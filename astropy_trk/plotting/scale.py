@@ -76,7 +76,7 @@ def plot_scale(
                 ax.plot(scale, value, marker="o", color=colour(1) if mark == "s0" else ink())
     for mark, scale in marks.items():
         # A limit at zero or infinity is named at the edge that it lies beyond.
-        text = _MARKS[mark] + (r" $\to\infty$" if scale == np.inf else f" = {scale:.3g}")
+        text = _MARKS[mark] + "\n" + (r"$\infty$" if scale == np.inf else f"{scale:.3g}")
         axes[0].annotate(
             text,
             (np.clip(scale, scales[0], scales[-1]), 1),

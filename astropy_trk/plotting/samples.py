@@ -1,0 +1,146 @@
+"""A sampler's posterior and its chains."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.colors import to_hex
+from scipy.special import erf
+
+from ..results.report import rounded
+from ._style import colour, ink, line_width, new_figure, parameter_label, shade, stacked_panels
+from ._view import FitView, check_names, plain
+
+__all__ = ["plot_corner", "plot_trace"]
+
+_MOST_STEPS, _MOST_WALKERS = 1000, 32
+
+
+def _read(result: Any, caller: str, names: tuple[str, ...]) -> tuple[FitView, list[str]]:
+    view = FitView(result, caller)
+    if not view.is_sampled:
+        hint = " For a Chi2GridFitter, use plot_grid." if view.is_grid else ""
+        raise TypeError(f"{caller} needs samples: the result of a BayesianSampler.{hint}")
+    return view, check_names(names or view.free, view.varying)
+
+
+def plot_corner(
+    result: Any,
+    *names: str,
+    fig: Any = None,
+    labels: Mapping[str, str] | None = None,
+    **options: Any,
+) -> Any:
+    """Draw the posterior of every pair of parameters, with the `corner` package.
+
+    The contours hold 68.27% and 95.45% of the samples, and the lines cross at the best fit. Each
+    title gives the median and the 68.27% highest-density interval.
+
+    Parameters
+    ----------
+    result : `~astropy_trk.FitResult`
+        The ``result`` of a `~astropy_trk.BayesianSampler`.
+    *names : str
+        The parameters and slops to draw. The default is all free ones.
+    fig : `~matplotlib.figure.Figure`, optional
+        An empty figure, or an earlier corner plot to draw over. The default is a new figure.
+    labels : mapping, optional
+        Text to use in place of a parameter's name. Units are appended.
+    **options
+        Passed to `corner.corner`, such as ``color``, ``bins`` or ``truths``.
+
+    Returns
+    -------
+    `~matplotlib.figure.Figure`
+    """
+    import corner
+
+    view, shown = _read(result, "plot_corner", names)
+    table, count = result.samples, len(shown)
+    samples = np.column_stack([plain(table[name]) for name in shown])
+    if fig is None:
+        width, height = mpl.rcParams["figure.figsize"]
+        side = (0.15 + 0.27 * max(count, 2)) * width
+        fig = new_figure(side / width, side / height)
+        # corner sets its own margins.
+        fig.set_layout_engine("none")
+    color, overlaid = options.pop("color", colour()), bool(fig.axes)
+    defaults = {
+        "labels": [parameter_label(name, view.units[name], labels) for name in shown],
+        "bins": 30,
+        # A few far samples would squeeze the rest into one bin.
+        "range": np.quantile(samples, [0.0005, 0.9995], axis=0).T.tolist(),
+        "levels": erf(np.array([1, 2]) / np.sqrt(2)),
+        "smooth": 0.8,
+        "max_n_ticks": 4,
+        "truths": [view.value(name) for name in shown],
+        "truth_color": color if overlaid else ink(0.7),
+        "plot_datapoints": False,
+        "plot_density": False,
+        "fill_contours": not overlaid,
+        "no_fill_contours": True,
+        "hist_kwargs": {"density": True, "color": color, "linewidth": line_width(0.8)},
+        "contour_kwargs": {"linewidths": line_width(0.7)},
+        "labelpad": 0.06,
+    }
+    if "levels" not in options:
+        fills = ["none", *(to_hex(shade(color, rank, 0.55)) for rank in (1, 0))]
+        defaults["contourf_kwargs"] = {"colors": fills}
+    corner.corner(samples, fig=fig, color=color, **defaults | options)
+    if not (overlaid or "show_titles" in options):
+        for ax, name, values in zip(fig.axes[:: count + 1], shown, samples.T):
+            ends = [float(plain(end)) for end in result.interval(name)]
+            title = _title(float(np.median(values)), *ends)
+            ax.set_title(f"{(labels or {}).get(name, name)}\n{title}", fontsize="medium")
+        fig.subplots_adjust(top=1 - 4 * mpl.rcParams["font.size"] / 72 / fig.bbox.height * fig.dpi)
+    return fig
+
+
+def _title(median: float, low: float, high: float) -> str:
+    width = (high - low) / 2
+    middle, below, above = (rounded(part, width) for part in (median, median - low, high - median))
+    return rf"$\mathrm{{{middle}}}_{{-\mathrm{{{below}}}}}^{{+\mathrm{{{above}}}}}$"
+
+
+def plot_trace(
+    result: Any, *names: str, fig: Any = None, labels: Mapping[str, str] | None = None
+) -> Any:
+    """Draw each parameter against the step after warm-up, with one walker picked out.
+
+    In a chain that has mixed, that walker roams over the whole band, and the band is level. At
+    most 32 walkers and 1,000 evenly spaced steps are drawn.
+
+    Parameters
+    ----------
+    result : `~astropy_trk.FitResult`
+        The ``result`` of a `~astropy_trk.BayesianSampler`.
+    *names : str
+        The parameters and slops to draw. The default is all free ones.
+    fig : `~matplotlib.figure.Figure` or `~matplotlib.figure.SubFigure`, optional
+        Where to draw. The default is a new figure.
+    labels : mapping, optional
+        Text to use in place of a parameter's name. Units are appended.
+
+    Returns
+    -------
+    `~matplotlib.figure.Figure`
+    """
+    view, shown = _read(result, "plot_trace", names)
+    fig, axes = stacked_panels(fig, len(shown))
+    for ax, name in zip(axes, shown):
+        chain = plain(result.chain(name))
+        steps = np.arange(0, len(chain), -(-len(chain) // _MOST_STEPS))
+        walkers = chain[steps, :: -(-chain.shape[1] // _MOST_WALKERS)]
+        style: dict[str, Any] = {"linestyle": "-", "marker": ""}
+        ax.plot(steps, walkers[:, 1:], color=ink(0.3), linewidth=line_width(0.3), **style)
+        ax.plot(steps, walkers[:, 0], color=colour(), linewidth=line_width(0.7), **style)
+        ax.set_ylabel(parameter_label(name, view.units[name], labels))
+        ax.margins(x=0)
+    verdict = "" if result.converged else ": not converged"
+    axes[0].set_title(
+        rf"effective samples {result.ess:.0f}, $\hat{{R}}$ = {result.rhat:.3f}{verdict}",
+        fontsize="medium",
+    )
+    axes[-1].set_xlabel("step")
+    return fig
