@@ -15,8 +15,9 @@ from ._style import ink, line_width, tint
 
 __all__ = ["draw_cloud"]
 
-# Beyond this many points, error bars hide each other, so only a sample is drawn.
-_ALL_BARS, _SAMPLED_BARS = 1000, 100
+# Beyond this many points, error bars hide each other, so only a sample is drawn. Ellipses take
+# more ink, and so crowd sooner.
+_ALL_BARS, _ALL_ELLIPSES = 1000, 250
 # Beyond this many, markers merge into a blot, so their density is drawn.
 _ALL_MARKERS, _DENSITY_BINS = 20_000, 160
 _MOST_ARROWS = 500
@@ -52,8 +53,9 @@ def draw_cloud(
         zorder=2.2,
         gid="points",
     )
-    barred = cloud if count <= _ALL_BARS else cloud.take(_sample(np.arange(count), _SAMPLED_BARS))
-    strength = 0.3 + 0.5 * size if count <= _ALL_BARS else 0.9
+    most = _ALL_ELLIPSES if cloud.correlation.any() else _ALL_BARS
+    barred = cloud if count <= most else cloud.take(_sample(np.arange(count), most // 10))
+    strength = 0.3 + 0.5 * size if count <= most else 0.9
     style = {"colors": [tint(color, strength)], "linewidths": line_width(0.2 + 0.45 * size)}
     _draw_errors(ax, barred, style | {"zorder": 2.1})
     for axis in (0, 1):

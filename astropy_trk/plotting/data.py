@@ -29,8 +29,8 @@ def plot_data(
 ) -> Any:
     """Draw data as a fitter would read them: error bars, error ellipses and limits.
 
-    Masked rows and rows of zero weight are left out. Beyond 1,000 points only a sample of the
-    error bars is drawn, and beyond 20,000 the points become a map of their density.
+    Masked rows and rows of zero weight are left out. Beyond 1,000 error bars or 250 ellipses only
+    a sample of them is drawn, and beyond 20,000 the points become a map of their density.
 
     Parameters
     ----------
