@@ -92,12 +92,12 @@ def spans_decades(shown: Array, requested: Any) -> bool:
     return bool(np.allclose(axis[1:] / axis[:-1], axis[1] / axis[0]))
 
 
-def new_figure(width: float = 1.0, height: float = 1.0) -> Figure:
+def new_figure(width: float = 1.0, height: float = 1.0, layout: str | None = None) -> Figure:
     """Return a pyplot figure, sized in multiples of the user's default."""
     import matplotlib.pyplot as plt
 
     size = np.multiply(mpl.rcParams["figure.figsize"], (width, height))
-    layout = "tight" if mpl.rcParams["figure.autolayout"] else "constrained"
+    layout = layout or ("tight" if mpl.rcParams["figure.autolayout"] else "constrained")
     return plt.figure(figsize=tuple(size), layout=layout)
 
 

@@ -64,6 +64,11 @@ class FitView:
         """Whether the curve can be evaluated anywhere but at the data, unlike a convolution."""
         return getattr(self._problem.objective.surface, "pointwise", True)
 
+    @property
+    def is_refined(self) -> bool:
+        """Whether a grid was zoomed until it resolved its peak."""
+        return self.result._fit.refined is not self.result._fit.requested
+
     def value(self, name: str) -> float:
         return float(plain(self.result[name]))
 

@@ -62,9 +62,8 @@ def plot_corner(
     if fig is None:
         width, height = mpl.rcParams["figure.figsize"]
         side = (0.15 + 0.27 * max(count, 2)) * width
-        fig = new_figure(side / width, side / height)
         # corner sets its own margins.
-        fig.set_layout_engine("none")
+        fig = new_figure(side / width, side / height, layout="none")
     color, overlaid = options.pop("color", colour()), bool(fig.axes)
     defaults = {
         "labels": [parameter_label(name, view.units[name], labels) for name in shown],
@@ -87,7 +86,12 @@ def plot_corner(
     if "levels" not in options:
         fills = ["none", *(to_hex(shade(color, rank, 0.55)) for rank in (1, 0))]
         defaults["contourf_kwargs"] = {"colors": fills}
-    corner.corner(samples, fig=fig, color=color, **defaults | options)
+    options = defaults | options
+    # corner fails to mark the truth on a lone panel.
+    lone = options.pop("truths") if count == 1 else None
+    corner.corner(samples, fig=fig, color=color, **options)
+    if lone is not None:
+        fig.axes[0].axvline(lone[0], color=options["truth_color"])
     if not (overlaid or "show_titles" in options):
         for ax, name, values in zip(fig.axes[:: count + 1], shown, samples.T):
             ends = [float(plain(end)) for end in result.interval(name)]
