@@ -6,15 +6,43 @@ from typing import TYPE_CHECKING, Any
 # astropy must load its fitter plugins before this package is half-way through loading them.
 import astropy.modeling  # noqa: F401
 
+from .fitters.grid import Chi2GridFitter
 from .fitters.optimisers import MaxLikelihoodFitter, TRKFitter
+from .fitters.sampler import BayesianSampler
 
 if TYPE_CHECKING:
+    from .results.grid import GridResult
     from .results.result import FitResult
+    from .results.sampled import SamplerResult
+    from .studies.calibration import calibrate
+    from .studies.comparison import compare
+    from .studies.many import fit_many
+    from .studies.resampling import bootstrap
 
-__all__ = ["FitResult", "MaxLikelihoodFitter", "TRKFitter"]
+__all__ = [
+    "BayesianSampler",
+    "Chi2GridFitter",
+    "FitResult",
+    "GridResult",
+    "MaxLikelihoodFitter",
+    "SamplerResult",
+    "TRKFitter",
+    "bootstrap",
+    "calibrate",
+    "compare",
+    "fit_many",
+]
 
 # Everyone who imports astropy.modeling imports this file, so the rest loads on first use.
-_LAZY = {"FitResult": ".results.result"}
+_LAZY = {
+    "FitResult": ".results.result",
+    "GridResult": ".results.grid",
+    "SamplerResult": ".results.sampled",
+    "bootstrap": ".studies.resampling",
+    "calibrate": ".studies.calibration",
+    "compare": ".studies.comparison",
+    "fit_many": ".studies.many",
+}
 
 
 def __getattr__(name: str) -> Any:

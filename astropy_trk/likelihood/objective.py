@@ -12,11 +12,11 @@ from .ellipse import Contact, Ellipse, Projection
 from .layout import Layout
 from .points import Points
 from .population import population_terms
-from .residuals import residual_pulls, residual_terms, slop_widths
+from .residuals import residual_pulls, residual_terms
 from .statistics import Statistic
 from .surfaces import Curved, Flat, Surface
 
-__all__ = ["Objective", "slop_widths"]
+__all__ = ["Objective"]
 
 # Entries in each temporary array, so that a block's working set stays in the cache.
 _BLOCK = 16_000

@@ -111,7 +111,7 @@ def assemble(
 
 
 def _measure_scatter(relation: Relation, slop: SlopChoice) -> tuple[Points, float, float | None]:
-    """Return the points, their relative scatter, and the variance lent to them if they have none."""
+    """Return the points, their relative scatter, and any variance that had to be lent to them."""
     points, stand_in = relation.points, None
     misfit = max(relation.residual / points.spread[-1], _PERFECT)
     if not (points.has_errors.any() or slop.scattered[:-1].any() or slop.known.any()):

@@ -24,8 +24,9 @@ def model_bounds(
     lower, upper = function.lower.copy(), function.upper.copy()
     own = np.zeros(len(lower), bool)
     for i, name in enumerate(function.names[index] for index in function.free):
-        for low, high in (priors.support(name), ranges.get(name, (-np.inf, np.inf))):
-            lower[i], upper[i] = max(lower[i], low), min(upper[i], high)
+        # A grid shows chi-squared even where its prior is zero.
+        low, high = ranges[name] if name in ranges else priors.support(name)
+        lower[i], upper[i] = max(lower[i], low), min(upper[i], high)
         if not lower[i] < upper[i]:
             raise ValueError(f"The bounds of {name} and its prior or grid have no range in common.")
         own[i] = name in priors.single or name in ranges or lower[i] > -np.inf or upper[i] < np.inf
@@ -40,6 +41,11 @@ def constrain(
 ) -> tuple[Objective, Objective]:
     """Return the objective with all priors, and with only those of the scale search."""
     layout, lower, upper = objective.layout, objective.lower.copy(), objective.upper.copy()
+    chart = unknowns.relation.chart
+    for slot, name in enumerate(unknowns.free[: layout.curve.stop]):
+        if name in ranges and name in priors.single:
+            low, high = (priors.support(name) - chart.origin[slot]) * chart.inverse[slot, slot]
+            lower[slot], upper[slot] = max(lower[slot], low), min(upper[slot], high)
     slops = [entry for entry in unknowns.entries if entry.kind == "slop"]
     for entry in slops if not layout.has_lean else ():
         slot, unit = layout.slop.start + entry.axis, unknowns.slop_units[entry.axis]
@@ -50,8 +56,9 @@ def constrain(
             raise ValueError(
                 f"The prior or grid of {entry.name} allows no range of positive values."
             )
-    if "tails" in priors.single:
-        low, high = np.clip(priors.support("tails"), *TAILS_RANGE)
+    if "tails" in unknowns.free:
+        low, high = np.clip(priors.support("tails"), *ranges.get("tails", TAILS_RANGE))
+        low, high = np.clip([low, high], *TAILS_RANGE)
         lower[layout.tails], upper[layout.tails] = 1 / high, 1 / low
     full = replace(objective, lower=lower, upper=upper)
     if not priors:

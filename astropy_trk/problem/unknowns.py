@@ -12,8 +12,8 @@ from ..inputs.data import Data
 from ..inputs.model import ModelFunction
 from ..inputs.options import SlopChoice
 from ..likelihood.layout import Layout
-from ..likelihood.objective import slop_widths
 from ..likelihood.population import split_mixture
+from ..likelihood.residuals import slop_widths
 from .relation import Relation
 
 __all__ = ["Entry", "Unknowns", "name_entries"]

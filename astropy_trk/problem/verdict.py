@@ -1,5 +1,6 @@
 """Solve a problem, and say what, if anything, is wrong with the answer."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -33,6 +34,8 @@ class Optimum:
     covariance: Array
     converged: bool
     concerns: tuple[str, ...]
+    # The parameters that the data cannot determine.
+    open_names: tuple[str, ...]
 
     @property
     def params(self) -> Array:
@@ -63,8 +66,8 @@ def check_solution(problem: Problem, solution: Solution) -> None:
         )
 
 
-def judge(problem: Problem, solution: Solution) -> Optimum:
-    """Attach uncertainties and concerns to a solution."""
+def judge(problem: Problem, solution: Solution, ignored: Collection[str] = ()) -> Optimum:
+    """Attach uncertainties and concerns to a solution, but for the ``ignored`` kinds."""
     check_solution(problem, solution)
     objective, unknowns, params = problem.objective, problem.unknowns, solution.params
     layout = objective.layout
@@ -80,35 +83,34 @@ def judge(problem: Problem, solution: Solution) -> Optimum:
         local = replace(local, covariance=local.covariance * (misfit / dof if dof > 0 else np.nan))
     values, covariance, confused = _propagate(problem, params, local)
 
-    concerns = []
-    converged = solution.converged and not local.saddle
-    if not converged:
-        concerns.append(
-            "The fit did not converge, so these values are not the optimum: start nearer the data, "
-            "fix or bound some parameters, or raise maxiter."
-        )
-    if held := np.array(unknowns.free[: layout.curve.stop])[bound[layout.curve]].tolist():
-        concerns.append(
-            f"The optimum is on a bound of {', '.join(held)}, which has no uncertainty there."
-        )
-    if open_names := [
-        name
-        for name in unknowns.free
-        if confused[unknowns.index(name)] and "population" not in name
-    ]:
-        concerns.append(
-            f"The data cannot determine or tell apart {', '.join(open_names)}, so the optimum is not "
-            "unique: fix one, or start it nearer the data."
-        )
-    concerns += _scale_concerns(problem, solution) + _collinearity(problem)
-    if not _reproduces(problem, params, values):
-        converged = False
-        concerns.append(
-            "The fitted model does not evaluate to the curve that was fitted. If x is far from "
-            "zero, its parameters have run out of digits: subtract an offset, or give a polynomial "
-            "a domain."
-        )
-    return Optimum(problem, solution, local, values, covariance, converged, tuple(concerns))
+    names = np.array(unknowns.free[: layout.curve.stop])
+    held = ", ".join(names[bound[layout.curve]])
+    open_names = tuple(
+        entry.name
+        for entry, unknown in zip(unknowns.entries, confused)
+        if unknown and entry.state == "free" and entry.kind in ("model", "slop")
+    )
+    failed = not solution.converged or local.saddle
+    concerns = {
+        "convergence": failed
+        and "The fit did not converge, so these values are not the optimum: start nearer the data, "
+        "fix or bound some parameters, or raise maxiter.",
+        "bound": held and f"The optimum is on a bound of {held}, which has no uncertainty there.",
+        "degeneracy": open_names
+        and f"The data cannot determine or tell apart {', '.join(open_names)}, so the optimum is "
+        "not unique: fix one, or start it nearer the data.",
+        "scale": _scale_concern(problem, solution),
+        "collinearity": _collinearity(problem),
+        "digits": not _reproduces(problem, params, values)
+        and "The fitted model does not evaluate to the curve that was fitted. If x is far from "
+        "zero, its parameters have run out of digits: subtract an offset, or give a polynomial a "
+        "domain.",
+    }
+    raised = {kind: str(text) for kind, text in concerns.items() if text and kind not in ignored}
+    converged = not {"convergence", "digits"} & set(raised)
+    return Optimum(
+        problem, solution, local, values, covariance, converged, tuple(raised.values()), open_names
+    )
 
 
 def _propagate(problem: Problem, params: Array, local: Curvature) -> tuple[Array, Array, Array]:
@@ -136,15 +138,15 @@ def _propagate(problem: Problem, params: Array, local: Curvature) -> tuple[Array
     return values[:, 0], covariance, confused
 
 
-def _scale_concerns(problem: Problem, solution: Solution) -> list[str]:
+def _scale_concern(problem: Problem, solution: Solution) -> str:
     search, names = solution.search, problem.data.names
     if search is None:
-        return []
+        return ""
     if search.rule == "spread":
-        return [
+        return (
             "No optimum scale was found, so the data hardly determine the slope. Each axis was "
             "scaled by its own standard deviation instead."
-        ]
+        )
     causes = []
     for axis, root in search.extremes.items():
         if not root.found and search.rule != "balance":
@@ -160,13 +162,13 @@ def _scale_concerns(problem: Problem, solution: Solution) -> list[str]:
         fits = np.array([root.params for root in search.extremes.values()])
         if agreement(problem.objective, solution.params, fits).min() < _POOR_AGREEMENT:
             causes.append("the fits with all slop along one axis or another lie far apart")
-    return [f"The data hardly determine the slope: {'; '.join(causes)}."] if causes else []
+    return f"The data hardly determine the slope: {'; '.join(causes)}." if causes else ""
 
 
-def _collinearity(problem: Problem) -> list[str]:
+def _collinearity(problem: Problem) -> str:
     points = problem.objective.points
     if points.n_axes < 3:
-        return []
+        return ""
     spread = points.spread[:-1]
     correlation = points.moments[1][:-1, :-1] / np.outer(spread, spread)
     values, vectors = np.linalg.eigh(correlation)
@@ -174,12 +176,12 @@ def _collinearity(problem: Problem) -> list[str]:
     if values[0] > max(
         _COLLINEAR, min(1.5 * vectors[:, 0] ** 2 @ (points.mean_variance[:-1] / spread**2), 0.1)
     ):
-        return []
+        return ""
     names = np.array(problem.data.names[:-1])[np.abs(vectors[:, 0]) > 0.1]
-    return [
+    return (
         f"The inputs {', '.join(names)} are nearly collinear, "
         "so their slopes are poorly determined."
-    ]
+    )
 
 
 def _reproduces(problem: Problem, params: Array, values: Array) -> bool:

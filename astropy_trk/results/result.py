@@ -261,7 +261,7 @@ class FitResult:
         factors = self._curve_factors(curve)
         columns[f"{data.names[-1]}_std"] = column(np.sqrt((factors * factors).sum(axis=0)), width)
         columns["slop"] = column(curve.slop(params)[0], width)
-        return make_table(columns | self._band_columns(curve), self.statistic)
+        return make_table(columns, self.statistic)
 
     @property
     def _unknowns(self) -> Any:
@@ -318,9 +318,6 @@ class FitResult:
         return {}
 
     def _summary_columns(self) -> dict[str, Any]:
-        return {}
-
-    def _band_columns(self, curve: Curve) -> dict[str, Any]:
         return {}
 
     def _method_lines(self) -> list[str]:

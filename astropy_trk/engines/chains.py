@@ -1,0 +1,146 @@
+"""Run emcee until its chains have converged."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import emcee
+import numpy as np
+from tqdm.auto import tqdm
+
+from .._typing import Array
+from .diagnostics import diagnose
+from .proposal import Proposal, Weighted, adapt
+
+__all__ = ["MAX_RHAT", "Chains", "run_chains"]
+
+MAX_RHAT = 1.01
+# Walkers start as an importance-resampled draw from the posterior, so little is left to forget.
+_BURN_IN = 10
+# Chains shorter than this have an R-hat above the limit by chance alone.
+_FIRST_LENGTH = 160
+# Above this autocorrelation time the proposal has missed something, and is fitted again.
+_SLOW, _MAX_REFITS = 7.0, 3
+_POOR_EFFICIENCY = 0.2
+_DRAWS_AT_ONCE = 4096
+
+
+@dataclass(frozen=True)
+class Chains:
+    # (steps, walkers, coordinates), and (quantities, steps, walkers) of what was watched.
+    positions: Array
+    watched: Array
+    ess: Array
+    rhat: Array
+    interrupted: bool
+
+
+class _Independent:
+    """emcee's proposal function for draws that ignore where the walkers are."""
+
+    def __init__(self, proposal: Proposal) -> None:
+        self._proposal = proposal
+        self._stock = np.zeros((0, proposal.means.shape[1])), np.zeros(0)
+        self._known: list[tuple[Array, Array]] = []
+
+    def __call__(self, coords: Array, random: Any) -> tuple[Array, Array]:
+        count = len(coords)
+        if len(self._stock[0]) < count:
+            draws = self._proposal.draw(max(_DRAWS_AT_ONCE, count), random)
+            self._stock = draws, self._proposal.log_density(draws)
+        new, density = (part[:count] for part in self._stock)
+        self._stock = self._stock[0][count:], self._stock[1][count:]
+        # Each walker is where it was or where it was last sent, unless another move has taken it.
+        old = np.full(count, np.nan)
+        for places, densities in self._known:
+            old = np.where((coords == places).all(axis=1), densities, old)
+        if np.isnan(old).any():
+            old = self._proposal.log_density(coords)
+        self._known = [(coords.copy(), old), (new, density)]
+        return new, old - density
+
+
+def run_chains(
+    log_posterior: Callable[[Array], Array],
+    watch: Callable[[Array], Array],
+    proposal: Proposal,
+    random: Any,
+    *,
+    target: float,
+    max_steps: int,
+    progress: bool,
+) -> Chains:
+    """Sample until every quantity that ``watch`` gives has ``target`` effective samples."""
+    size = proposal.means.shape[1]
+    walkers = 2 * int(np.clip(target / 200, max(16, size + 1), 256))
+    pool: list[Weighted] = []
+    with tqdm(total=int(target), unit=" effective samples", delay=1, disable=not progress) as bar:
+        for refits in range(_MAX_REFITS + 1):
+            proposal, latest = adapt(log_posterior, proposal, random, pool)
+            efficiency = latest.size() / len(latest.draws)
+            moves = [(emcee.moves.MHMove(_Independent(proposal)), 1.0)]
+            if efficiency < _POOR_EFFICIENCY or refits == _MAX_REFITS:
+                moves.append((emcee.moves.DEMove(), 1.0))
+            sampler = emcee.EnsembleSampler(
+                walkers, size, log_posterior, vectorize=True, moves=moves
+            )
+            # Weighted sampling without replacement, by the Gumbel trick.
+            chosen = np.argsort(-latest.log_weights - random.gumbel(size=len(latest.draws)))
+            chosen = np.resize(
+                chosen[: min(walkers, np.isfinite(latest.log_weights).sum())], walkers
+            )
+            seed = np.random.RandomState(random.integers(2**32)).get_state()
+            states = sampler.sample(
+                emcee.State(latest.draws[chosen], random_state=seed),
+                iterations=None,
+                store=False,
+                skip_initial_state_check=True,
+            )
+            may_stop = refits < _MAX_REFITS and max_steps > 4 * _FIRST_LENGTH
+            chains = _extend(states, watch, target, max_steps, 2 / efficiency - 1, may_stop, bar)
+            max_steps -= len(chains.positions) + _BURN_IN
+            done = chains.ess.min() >= target and chains.rhat.max() < MAX_RHAT
+            if done or chains.interrupted or not may_stop or max_steps < 2 * _FIRST_LENGTH:
+                break
+            # The chains linger wherever the proposal is too thin, which is what its fit must see.
+            visited = chains.positions.reshape(-1, size)
+            visited = visited[random.integers(len(visited), size=3000)]
+            pool.append(Weighted(visited, np.zeros(len(visited))))
+    return chains
+
+
+def _extend(
+    states: Any,
+    watch: Callable[[Array], Array],
+    target: float,
+    max_steps: int,
+    time: float,
+    stop_if_slow: bool,
+    bar: Any,
+) -> Chains:
+    """Lengthen the chains until they converge. ``time`` is a guess at their autocorrelation time."""
+    path: list[Array] = [next(states).coords.copy()]
+    walkers, burn_in = len(path[0]), min(_BURN_IN, max_steps // 4)
+    length = max(_FIRST_LENGTH, 1.05 * target * min(time, 2.2) / walkers)
+    watched, interrupted = None, False
+    while True:
+        try:
+            while len(path) < min(length + burn_in, max_steps):
+                path.append(next(states).coords.copy())
+                bar.update(max(int(min(len(path) * walkers / time, 0.99 * target)) - bar.n, 0))
+        except KeyboardInterrupt:
+            interrupted = True
+        positions = np.array(path[min(burn_in, len(path) // 4) :])
+        fresh = positions if watched is None else positions[watched.shape[1] :]
+        if len(fresh):
+            values = watch(fresh.reshape(-1, fresh.shape[-1])).reshape(-1, *fresh.shape[:2])
+            watched = values if watched is None else np.concatenate([watched, values], axis=1)
+        assert watched is not None
+        ess, rhat = diagnose(watched)
+        time = len(positions) * walkers / max(ess.min(), 1.0)
+        done = ess.min() >= target and rhat.max() < MAX_RHAT
+        if done or interrupted or len(path) >= max_steps or (stop_if_slow and time > _SLOW):
+            bar.update(int(min(ess.min(), target)) - bar.n)
+            return Chains(positions, watched, ess, rhat, interrupted)
+        shortfall = max(target / max(ess.min(), 1.0), (rhat.max() - 1) / (MAX_RHAT - 1))
+        length = len(positions) * np.clip(1.06 * shortfall, 1.1, 4.0)

@@ -1,0 +1,119 @@
+"""The fitter that samples the posterior."""
+
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+from .base import _BaseFitter
+
+if TYPE_CHECKING:
+    from ..inputs.data import Data
+    from ..inputs.model import ModelFunction
+    from ..inputs.options import Options
+    from ..results.sampled import SamplerResult
+
+__all__ = ["BayesianSampler"]
+
+
+class BayesianSampler(_BaseFitter):
+    """Sample the posterior of a model and its slop, until it has converged.
+
+    It starts from the optimum, looks for other modes, and chooses its own walkers and warm-up.
+    The returned model is the one that the optimiser gives, with each parameter's samples as its
+    ``posterior``. Ctrl-C leaves the samples so far in ``result``.
+
+    Parameters
+    ----------
+    statistic, slop, scale, tails, n_gaussians : optional
+        As for `MaxLikelihoodFitter`. The scale is held at its optimum, or as given.
+    priors : mapping or callable, optional
+        As for `TRKFitter`. Other priors are flat within bounds, except that an unbounded slope of
+        a line or plane is uniform in angle, and a fitted ``tails`` is uniform in its inverse.
+    ess : float, optional
+        The effective sample size that the worst parameter must reach. Split R-hat must also fall
+        below 1.01.
+    max_steps : int, optional
+        The most steps of the ensemble. Reaching it gives a warning, and ``converged`` is false.
+    seed : int, optional
+        Repeats a run exactly. By default a new one is drawn, and kept in ``result.summary``.
+    progress : bool, optional
+        Show a progress bar on runs that take more than a second.
+
+    Attributes
+    ----------
+    result : `~astropy_trk.SamplerResult`
+        The last fit, or None.
+    fit_info : `scipy.optimize.OptimizeResult`
+        As for `TRKFitter`.
+
+    Examples
+    --------
+    >>> from astropy.modeling.models import Linear1D
+    >>> from astropy_trk import BayesianSampler
+    >>> from astropy_trk.datasets import tully_fisher
+    >>> t = tully_fisher()
+    >>> errors = dict(x_err=t["log_v_err"], y_err=t["log_m_err"])
+    >>> sampler = BayesianSampler(seed=1, progress=False)
+    >>> line = sampler(Linear1D(), t["log_v"], t["log_m"], **errors)
+    >>> low, high = sampler.result.interval("slope")
+    >>> sampler.result.converged, 3.4 < low < line.slope.value < high < 4.5
+    (True, True)
+    """
+
+    def __init__(
+        self,
+        statistic: str = "trk",
+        *,
+        slop: Any = "auto",
+        scale: Any = "auto",
+        priors: Any = None,
+        tails: Any = None,
+        n_gaussians: int | None = None,
+        ess: float = 4000,
+        max_steps: int = 10_000,
+        seed: int | None = None,
+        progress: bool = True,
+    ) -> None:
+        if not 1 <= ess < float("inf"):
+            raise ValueError(f"ess must be a number of at least 1, not {ess!r}.")
+        if not max_steps >= 1:
+            raise ValueError(f"max_steps must be at least 1, not {max_steps!r}.")
+        if not (seed is None or (isinstance(seed, Integral) and int(seed) >= 0)):
+            raise ValueError(
+                f"seed must be None or a whole number that is not negative, not {seed!r}."
+            )
+        self.ess, self.max_steps, self.seed, self.progress = ess, max_steps, seed, progress
+        super().__init__(
+            statistic=statistic,
+            slop=slop,
+            scale=scale,
+            priors=priors,
+            tails=tails,
+            n_gaussians=n_gaussians,
+        )
+
+    def _fit(
+        self, function: "ModelFunction", data: "Data", options: "Options", maxiter: int
+    ) -> "SamplerResult":
+        from secrets import randbits
+
+        from ..engines.solve import solve
+        from ..problem.assemble import assemble
+        from ..problem.sampling import sample
+        from ..problem.verdict import judge
+        from ..results.sampled import SamplerResult
+
+        problem = assemble(function, data, options, maxiter)
+        # The samples show a flat ridge or a peak on a bound for what they are.
+        optimum = judge(problem, solve(problem.plan), ignored={"bound", "degeneracy"})
+        optimum, samples = sample(
+            optimum,
+            target=self.ess,
+            max_steps=int(self.max_steps),
+            seed=randbits(31) if self.seed is None else int(self.seed),
+            progress=self.progress,
+        )
+        result = SamplerResult(optimum, samples)
+        if samples.interrupted:
+            self.result = result
+            raise KeyboardInterrupt
+        return result

@@ -1,0 +1,242 @@
+"""The result of a grid fit."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from astropy.table import QTable
+from scipy import special
+from scipy.interpolate import CubicSpline
+
+from .._quiet import quietly
+from .._typing import Array
+from ..engines.grid import Grid, quadrature_weights, respaced
+from ..inputs.columns import difference_unit, with_unit
+from ..problem.grid_fit import GridFit
+from .posterior import PosteriorResult, probability
+from .tables import column, make_table
+
+__all__ = ["GridResult", "GridView"]
+
+_FINE_NODES = 20_001
+
+
+def _read_only(array: Array) -> Array:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+class GridView:
+    """One grid: its `axes`, `chi2_grid` and `posterior`."""
+
+    def __init__(self, grid: Grid, units: dict[str, Any], factor: float, offset: float) -> None:
+        self._grid, self._units, self._factor, self._offset = grid, units, factor, offset
+
+    @property
+    def axes(self) -> dict[str, Any]:
+        """Each axis's values, with its unit, in the order of the arrays' dimensions."""
+        return {
+            n: with_unit(a.copy(), unit)
+            for (n, unit), a in zip(self._units.items(), self._grid.axes)
+        }
+
+    @cached_property
+    def chi2_grid(self) -> Array:
+        """Chi-squared in each cell. With a slop axis it is -2 ln L, which adds the sum of ln V."""
+        if (self._factor, self._offset) == (1, 0):
+            return _read_only(self._grid.chi2)
+        chi2 = self._grid.chi2 * self._factor
+        chi2 += self._offset
+        return _read_only(chi2)
+
+    @property
+    def posterior(self) -> Array:
+        """The posterior density in each cell, per unit of each axis. It integrates to 1."""
+        density = self._grid.density()
+        density /= self._grid.integrate(density)
+        return density
+
+
+class GridResult(PosteriorResult):
+    """What `~astropy_trk.Chi2GridFitter` found: a `~astropy_trk.FitResult`, and the surface.
+
+    `axes`, `chi2_grid` and `posterior` are the requested grid. Marginals, intervals, enclosed
+    probabilities and the evidence come from `zoom`. Standard deviations are the Hessian's.
+    """
+
+    @property
+    def axes(self) -> dict[str, Any]:
+        """Each axis's values, with its unit, in the order of the arrays' dimensions."""
+        return self._requested.axes
+
+    @property
+    def chi2_grid(self) -> Array:
+        """Chi-squared in each cell. With a slop axis it is -2 ln L, which adds the sum of ln V."""
+        return self._requested.chi2_grid
+
+    @property
+    def posterior(self) -> Array:
+        """The posterior density in each cell, per unit of each axis. It integrates to 1."""
+        return self._requested.posterior
+
+    @cached_property
+    def zoom(self) -> GridView:
+        """The refined grid, with its own ``axes``, ``chi2_grid`` and ``posterior``.
+
+        With ``refine=False`` it is the requested one.
+        """
+        same = self._fit.refined is self._fit.requested
+        return self._requested if same else self._view(self._fit.refined)
+
+    def marginal(self, *names: str) -> QTable:
+        """Return the posterior of the named parameters, integrated over the other axes.
+
+        The table has a column a name, and ``density``. With several names the last varies fastest.
+        """
+        if not names or len(set(names)) < len(names):
+            raise ValueError(f"Name one or more different axes, from {self._marginal_names}.")
+        grid, index = self._fit.refined, [self._place(name) for name in names]
+        density = grid.integrate(grid.density(), index).transpose(np.argsort(np.argsort(index)))
+        mesh = np.meshgrid(*(grid.axes[i] for i in index), indexing="ij")
+        columns = {name: self._in_unit(name, values.ravel()) for name, values in zip(names, mesh)}
+        unit = None
+        for name in names:
+            if (own := difference_unit(self._units[name])) is not None:
+                unit = own**-1 if unit is None else unit / own
+        return make_table(
+            {**columns, "density": column(density.ravel() / grid.mass, unit)}, self.statistic
+        )
+
+    def delta_chi2(self, sigma: float = 1, n_parameters: int | None = None) -> float:
+        """Return the rise in chi-squared that bounds a ``sigma`` region of a Gaussian posterior.
+
+        ``n_parameters`` is how many are considered jointly, by default all the grid's axes.
+        """
+        count = len(self._marginal_names) if n_parameters is None else n_parameters
+        if count < 1:
+            raise ValueError(f"n_parameters must be at least 1, not {count}.")
+        return float(special.chdtri(count, 1 - probability(sigma)))
+
+    @quietly
+    def enclosed(self, delta_chi2: float) -> float:
+        """Return the posterior probability where chi-squared is within this of its minimum."""
+        grid = self._finest
+        least = grid.chi2.min()
+        if grid is not self._fit.requested:
+            least = min(least, self._optimum.likelihood(self._optimum.params[None])[0])
+        density = grid.density()
+        density *= grid.chi2 < least + delta_chi2
+        return float(grid.integrate(density) / grid.mass)
+
+    @cached_property
+    @quietly
+    def log_evidence(self) -> float | None:
+        """The natural log of the marginal likelihood, a density in the unit of the output.
+
+        It is None unless every free parameter has an axis and a proper prior that the user stated:
+        a range, bounds or a distribution. A joint prior's normalisation is unknown, so gives None.
+        """
+        fit, problem, optimum = self._fit, self._fit.cells.problem, self._optimum
+        if (
+            fit.cells.profiled.any()
+            or problem.priors.joint
+            or problem.stand_in_variance is not None
+        ):
+            return None
+        total = np.log(fit.refined.mass) - fit.refined.least / 2
+        for name, stated, allowed in zip(fit.cells.names, fit.stated, fit.allowed):
+            prior = problem.priors.single.get(name)
+            total -= np.log(np.ptp(prior.cdf(allowed) if prior else np.clip(stated, *allowed)))
+        points, unit = optimum.likelihood.points, problem.relation.frame.unit[-1]
+        constants = np.full(len(points), np.log(2 * np.pi * unit**2))
+        if optimum.likelihood.statistic.term is None:
+            # With x errors V depends on the slope, but chi-squared leaves that out: so must this.
+            constants += np.log(
+                optimum.likelihood.geometry(optimum.params[None])[1].variance
+            ).ravel()
+        constants[points.censored] = 0.0
+        total -= points.total(constants) / 2
+        return float(total) if np.isfinite(total) else None
+
+    @property
+    def _fit(self) -> GridFit:
+        return self._parts[0]
+
+    @property
+    def _marginal_names(self) -> list[str]:
+        return self._fit.cells.names
+
+    @property
+    def _units(self) -> dict[str, Any]:
+        entries = self._unknowns.entries
+        return {name: entries[self._unknowns.index(name)].unit for name in self._marginal_names}
+
+    def _place(self, name: str) -> int:
+        return self._marginal_names.index(self._checked(name))
+
+    @cached_property
+    def _requested(self) -> GridView:
+        return self._view(self._fit.requested)
+
+    def _view(self, grid: Grid) -> GridView:
+        problem = self._fit.cells.problem
+        unit, objective = problem.relation.frame.unit[-1], problem.objective
+        factor = 1.0 if problem.stand_in_variance is None else problem.stand_in_variance * unit**2
+        count = 0 if objective.statistic.term is None else objective.points.detections.count
+        return GridView(grid, self._units, factor, 2 * count * np.log(unit))
+
+    @cached_property
+    def _finest(self) -> Grid:
+        """A sharp boundary needs far more cells than a smooth integral does."""
+        fit, grid = self._fit, self._fit.refined
+        factor = (fit.cells.max_cells / grid.chi2.size) ** (1 / len(grid.axes))
+        if grid is fit.requested or factor < 1.5:
+            return grid
+        counts = [min(int(len(axis) * factor), 100_000) for axis in grid.axes]
+        return fit.cells.fill([respaced(a, a[0], a[-1], n) for a, n in zip(grid.axes, counts)])
+
+    def _curve(self, name: str) -> tuple[Array, Array, Array]:
+        """Return a marginal's values, densities and masses, interpolated if the grid was refined."""
+        grid, index = self._fit.refined, self._place(name)
+        order = np.argsort(grid.axes[index])
+        values, density = grid.axes[index][order], grid.marginals[index][order]
+        if grid is not self._fit.requested:
+            spline = CubicSpline(values, density)
+            values = respaced(values, values[0], values[-1], _FINE_NODES)
+            density = np.maximum(spline(values), 0.0)
+        masses = density * quadrature_weights(values)
+        return values, density, masses / masses.sum()
+
+    @quietly
+    def _interval(self, name: str, mass: float) -> tuple[float, float]:
+        values, density, masses = self._curve(name)
+        order = np.argsort(-density, kind="stable")
+        inside = values[order[: np.searchsorted(masses[order].cumsum(), mass) + 1]]
+        return float(inside.min()), float(inside.max())
+
+    @quietly
+    def _mode(self, name: str) -> float:
+        values, density, _ = self._curve(name)
+        return float(values[density.argmax()])
+
+    @quietly
+    def _median(self, name: str) -> float:
+        values, _, masses = self._curve(name)
+        return float(np.interp(0.5, masses.cumsum() - masses / 2, values))
+
+    def _summary_columns(self) -> dict[str, Any]:
+        return {"log_evidence": column(np.nan if self.log_evidence is None else self.log_evidence)}
+
+    def _method_lines(self) -> list[str]:
+        fit = self._fit
+        line = f"Grid of {' x '.join(str(len(axis)) for axis in fit.requested.axes)} cells"
+        if fit.refined is fit.requested:
+            line += ", not refined: the values are those of its best cell."
+        else:
+            line += f", zoomed to {' x '.join(str(len(axis)) for axis in fit.refined.axes)}."
+        if others := [name for name in self._unknowns.free if name not in fit.cells.names]:
+            line += f" This is a profile: {', '.join(others)} had no axis, and was optimised in each cell."
+        if self.log_evidence is not None:
+            line += f" ln(evidence) = {self.log_evidence:.2f}."
+        return [line, self._interval_line()]

@@ -1,0 +1,168 @@
+"""The result of sampling a posterior."""
+
+from typing import Any
+
+import numpy as np
+from astropy.modeling.core import Model
+from astropy.table import QTable
+from astropy.uncertainty import Distribution
+from scipy.ndimage import gaussian_filter1d
+
+from .._quiet import quietly
+from .._typing import Array
+from ..problem.sampling import Samples
+from .curve import Curve
+from .posterior import PosteriorResult, probability
+from .tables import column, make_table
+
+__all__ = ["SamplerResult"]
+
+_MAX_CURVES = 8000
+_INPUTS_AT_ONCE = 250
+_MODE_BINS = 512
+
+
+def _shortest(ordered: Array, mass: float) -> tuple[Array, Array]:
+    """Return the ends of the shortest interval that holds ``mass``, along the sorted first axis."""
+    span = min(int(np.ceil(mass * len(ordered))), len(ordered) - 1)
+    start = np.argmin(ordered[span:] - ordered[: len(ordered) - span], axis=0, keepdims=True)
+    low, high = (np.take_along_axis(ordered, start + step, axis=0)[0] for step in (0, span))
+    return low, high
+
+
+class SamplerResult(PosteriorResult):
+    """What `~astropy_trk.BayesianSampler` found: a `~astropy_trk.FitResult`, and the samples.
+
+    Values are those of the best fit. Standard deviations, the covariance, the pivot and the
+    uncertainty in `predict` come from the samples.
+    """
+
+    @property
+    def samples(self) -> QTable:
+        """A row a sample, and a column for each parameter and slop that varies, with its unit."""
+        names = self._marginal_names
+        return make_table(
+            {name: self._in_unit(name, self._draws(name)) for name in names}, self.statistic
+        )
+
+    @property
+    def ess(self) -> float:
+        """The effective sample size of the worst parameter."""
+        return self._samples.ess
+
+    @property
+    def rhat(self) -> float:
+        """The split R-hat of the worst parameter."""
+        return self._samples.rhat
+
+    def chain(self, name: str) -> Any:
+        """Return one parameter's samples as a (steps, walkers) array, with its unit."""
+        return self._in_unit(name, self._draws(name).reshape(self._samples.chains.shape[1:]).copy())
+
+    def distribution(self, name: str) -> Any:
+        """Return one parameter as an `astropy.uncertainty.Distribution`.
+
+        All are in the same order, so arithmetic on several keeps their correlations.
+        """
+        return Distribution(self._in_unit(name, self._draws(name).copy()))
+
+    @quietly
+    def predict(self, *inputs: Any, sigma: float = 1) -> QTable:
+        """Return the curve at new inputs, with its credible and predictive bands.
+
+        Parameters
+        ----------
+        *inputs : array-like or `~astropy.units.Quantity`
+            One for each input of the model. Bare numbers are in the unit of the fitted data.
+        sigma : float, optional
+            The bands hold as much probability as this many standard deviations of a Gaussian.
+
+        Returns
+        -------
+        `~astropy.table.QTable`
+            The columns of `FitResult.predict <astropy_trk.FitResult.predict>`. ``y_lower`` and
+            ``y_upper`` bound the curve. ``predictive_lower`` and ``predictive_upper`` bound the
+            true value of a new point, with its slop taken as Gaussian, and no error bar. Both
+            bands leave equal probability on each side.
+        """
+        table, data = super().predict(*inputs), self._optimum.problem.data
+        curve, params = Curve(self._optimum.problem, inputs), self._thinned
+        tails = 0.5 + np.array([-0.5, 0.5]) * probability(sigma)
+        # The same deviates at every input keep the band smooth.
+        deviates = np.random.default_rng(0).standard_normal((len(params), 1))
+        bands = []
+        for start in range(0, curve.inputs.shape[1], _INPUTS_AT_ONCE):
+            part = Curve(
+                self._optimum.problem, list(curve.inputs[:, start : start + _INPUTS_AT_ONCE])
+            )
+            heights, scatter = part.heights(params), deviates * part.slop(params)
+            new = np.concatenate([heights + scatter, heights - scatter])
+            bands.append(
+                np.concatenate([np.quantile(values, tails, axis=0) for values in (heights, new)])
+            )
+        labels = [
+            f"{stem}_{end}" for stem in (data.names[-1], "predictive") for end in ("lower", "upper")
+        ]
+        for label, values in zip(labels, np.concatenate(bands, axis=1)):
+            table[label] = column(values, data.units[-1])
+        return table
+
+    @property
+    def _samples(self) -> Samples:
+        return self._parts[0]
+
+    @property
+    def _marginal_names(self) -> list[str]:
+        return self._samples.names
+
+    @property
+    def _thinned(self) -> Array:
+        params = self._samples.params
+        return params[np.linspace(0, len(params) - 1, min(len(params), _MAX_CURVES)).astype(int)]
+
+    def _draws(self, name: str) -> Array:
+        return self._samples.chains[self._marginal_names.index(self._checked(name))].ravel()
+
+    def _interval(self, name: str, mass: float) -> tuple[float, float]:
+        low, high = _shortest(np.sort(self._draws(name)), mass)
+        return float(low), float(high)
+
+    def _median(self, name: str) -> float:
+        return float(np.median(self._draws(name)))
+
+    def _mode(self, name: str) -> float:
+        """Return the peak of a kernel density estimate, reflected at the ends of the samples."""
+        draws = self._draws(name)
+        low, high = self._interval(name, 0.995)
+        if not low < high:
+            return low
+        counts, edges = np.histogram(draws - low, _MODE_BINS, (0, high - low))
+        width = 1.5 * np.ptp(self._interval(name, 0.38)) * max(self.ess, 1.0) ** (-1 / 7)
+        smooth = gaussian_filter1d(counts.astype(float), max(width / edges[1], 1.0), mode="reflect")
+        return float(low + edges[smooth.argmax()] + edges[1] / 2)
+
+    def _curve_factors(self, curve: Curve) -> Array:
+        heights = curve.heights(self._thinned)
+        return (heights - heights.mean(axis=0)) / np.sqrt(max(len(heights) - 1, 1))
+
+    def _fitted_model(self, target: "Model | None") -> Model:
+        model = super()._fitted_model(target)
+        for name in model.param_names:
+            varies = name in self._marginal_names
+            getattr(model, name).posterior = (
+                self._in_unit(name, self._draws(name).copy()) if varies else None
+            )
+        return model
+
+    def _summary_columns(self) -> dict[str, Any]:
+        return {"ess": [self.ess], "rhat": column(self.rhat), "seed": [self._samples.seed]}
+
+    def _method_lines(self) -> list[str]:
+        samples = self._samples
+        line = f"{len(samples.params)} samples, worth {self.ess:.0f} independent ones"
+        line += f"; R-hat = {self.rhat:.3f}; seed {samples.seed}."
+        if samples.angle_prior:
+            line += " The prior on the slope is uniform in angle."
+        if samples.n_modes > 1:
+            line += f" The posterior has {samples.n_modes} peaks, so look at the corner plot."
+        return [self._interval_line(), line]
