@@ -50,6 +50,10 @@ class AngleLine1D(Fittable1DModel):
         self.x_unit = None if x_unit is None else u.Unit(x_unit)
         super().__init__(theta, intercept, **kwargs)
 
+    @property
+    def return_units(self) -> None:
+        """None. astropy would otherwise take the type annotation of `evaluate` for a unit."""
+
     def evaluate(self, x: Any, theta: Any, intercept: Any) -> Any:
         """Return the line's height at ``x``."""
         if isinstance(x, u.Quantity):
@@ -109,6 +113,10 @@ class SmoothlyBrokenLinear1D(Fittable1DModel):
     slope_1 = Parameter(default=1.0, description="Slope to the left of the break")
     slope_2 = Parameter(default=-1.0, description="Slope to the right of the break")
     width = Parameter(default=1.0, min=0.0, description="Extent of the bend in x")
+
+    @property
+    def return_units(self) -> None:
+        """None. astropy would otherwise take the type annotation of `evaluate` for a unit."""
 
     @staticmethod
     def evaluate(x: Any, x_break: Any, y_break: Any, slope_1: Any, slope_2: Any, width: Any) -> Any:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from astropy import units as u
-from astropy.nddata import NDUncertainty, StdDevUncertainty
+from astropy.nddata import InverseVariance, NDData, NDUncertainty, StdDevUncertainty
 from astropy.time import Time, TimeDelta
 from astropy.utils.masked import Masked
 
@@ -48,11 +48,11 @@ def read_column(name: str, column: Any) -> Column:
             f"({name} - {name}[0]).to('day')."
         )
     if isinstance(column, NDUncertainty):
-        column = column.represent_as(StdDevUncertainty)
-        return read_column(name, column.array)._replace(unit=column.unit)
-    if isinstance(column, list | tuple) and column and not np.isscalar(column[0]):
-        return _read_sequence(name, column)
-    if isinstance(column, list | tuple) and any(entry is np.ma.masked for entry in column):
+        raise TypeError(f"{name} cannot be an uncertainty. Pass that as an error, such as y_err.")
+    if isinstance(column, NDData):
+        values, _, mask = read_column(name, np.ma.array(column.data, mask=column.mask))
+        return Column(values, _plain(column.unit), mask)
+    if isinstance(column, list | tuple) and not all(map(np.isscalar, column)):
         return _read_sequence(name, column)
 
     mask = None
@@ -60,18 +60,26 @@ def read_column(name: str, column: Any) -> Column:
         mask, column = column.mask, column.unmasked
     elif isinstance(column, np.ma.MaskedArray):
         mask = np.ma.getmaskarray(column)
+    elif hasattr(getattr(column, "dtype", None), "na_value") and column.dtype.kind in "biuf":
+        # pandas' nullable columns are its masked arrays.
+        mask, column = np.asarray(column.isna()), column.to_numpy(float, na_value=np.nan)
     # A masked array can hide a Quantity, and a pandas Series can have a row labelled "unit".
     holder = column.data if type(column) is np.ma.MaskedArray else column
     unit = getattr(holder, "unit", None) if isinstance(holder, np.ndarray) else None
     values = np.asarray(column)
+    if values.dtype.kind in "mM":
+        raise TypeError(f"{name} holds dates or durations. Pass numbers or a Quantity, as in days.")
     try:
         if values.dtype.kind not in "biufO":
             raise TypeError
         values = values.astype(np.float64, copy=False)
     except (TypeError, ValueError):
         raise TypeError(f"{name} must hold real numbers, but has dtype {values.dtype}.") from None
-    unit = None if unit == u.dimensionless_unscaled else unit
-    return Column(values, unit, mask if mask is not None and mask.any() else None)
+    return Column(values, _plain(unit), mask if mask is not None and mask.any() else None)
+
+
+def _plain(unit: Any) -> Any:
+    return None if unit is None or unit == u.dimensionless_unscaled else unit
 
 
 def _read_sequence(name: str, entries: Any) -> Column:
@@ -81,7 +89,9 @@ def _read_sequence(name: str, entries: Any) -> Column:
     unit = present[0].unit if present else None
     if any((part.unit is None) != (unit is None) for part in present):
         raise u.UnitsError(f"Some entries of {name} have a unit and others have none.")
-    converted = [p.values if p.unit in (unit, None) else p.unit.to(unit, p.values) for p in parts]
+    converted = [
+        p.values if p.unit is None or p.unit == unit else p.unit.to(unit, p.values) for p in parts
+    ]
     try:
         values = np.stack(np.broadcast_arrays(*converted))
     except ValueError:
@@ -94,9 +104,20 @@ def _read_sequence(name: str, entries: Any) -> Column:
 
 def read_difference(name: str, column: Any, unit: Any, owner: str, power: int = 1) -> Column:
     """Read a width, such as an error bar, in the unit of the axis ``owner``, to some power."""
-    values, given, mask = read_column(name, column)
-    if given is None or (given is unit and power == 1):
+    if isinstance(column, NDUncertainty) and power == 1:
+        values, given, mask = _read_uncertainty(name, column)
+    else:
+        values, given, mask = read_column(name, column)
+    if given is None and unit is not None and isinstance(column, u.Quantity):
+        # Most likely a relative error, which is not a number in the data's unit.
+        given = u.dimensionless_unscaled
+    if given is None or (power == 1 and (given is unit or given == unit)):
         return Column(values, unit, mask)
+    if isinstance(unit, u.UnrecognizedUnit) or isinstance(given, u.UnrecognizedUnit):
+        raise u.UnitConversionError(
+            f"{name} is in '{given}' and {owner} in '{unit}', which astropy cannot compare. Set "
+            "the columns' units to ones that it recognises."
+        )
     if unit is None:
         raise u.UnitsError(
             f"{name} is in '{given}', but {owner} has no unit. Give both a unit, or neither."
@@ -106,7 +127,16 @@ def read_difference(name: str, column: Any, unit: Any, owner: str, power: int = 
         factor = abs(difference_unit(given).to(difference_unit(unit) ** power))
     except (u.UnitsError, ValueError):
         raise u.UnitConversionError(
-            f"{name} is in '{given}', which does not convert to "
+            f"{name} is in '{str(given) or 'no unit'}', which does not convert to "
             f"'{difference_unit(unit) ** power}', as {owner} requires."
         ) from None
     return Column(values * factor, unit, mask)
+
+
+def _read_uncertainty(name: str, uncertainty: NDUncertainty) -> Column:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        deviation = uncertainty.represent_as(StdDevUncertainty)
+    # An inverse variance of zero is a weight of zero, which leaves the row out.
+    ignored = isinstance(uncertainty, InverseVariance) and np.asarray(uncertainty.array == 0)
+    values = np.ma.array(deviation.array, mask=np.ma.getmaskarray(uncertainty.array) | ignored)
+    return read_column(name, values)._replace(unit=_plain(deviation.unit))

@@ -1,19 +1,17 @@
 """The data arguments of a fit, checked and in plain arrays."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 from astropy import units as u
-from astropy.modeling.fitting import NonFiniteValueError
-from astropy.utils.exceptions import AstropyUserWarning
 
 from .._typing import Array
-from .columns import Column, difference_unit, name_rows, read_column, read_difference
+from .columns import read_column
+from .errors import check_definite, read_errors, read_limits
+from .rows import Rows, read_number
 from .weights import density_weights, normalised_weights
 
 __all__ = ["DATA_KEYWORDS", "Data", "read_data"]
@@ -71,65 +69,10 @@ class Data:
     def _widths(self) -> Array:
         return self.minus + self.plus if self.is_asymmetric else self.plus
 
-    @property
+    @cached_property
     def detected(self) -> Array:
         """Which fitted rows are not limits."""
         return np.ones(len(self), bool) if self.limit is None else self.limit.sum(axis=0) == 0
-
-
-class _Rows:
-    """Collects arguments as flat arrays, and decides which rows survive."""
-
-    def __init__(self, shape: tuple[int, ...], output: str) -> None:
-        self.shape, self.output, self.size = shape, output, int(np.prod(shape))
-        self.dropped = np.zeros(self.size, bool)
-        self.columns: list[tuple[str, Array]] = []
-
-    def add(self, name: str, column: Column, *, scalar: bool = True, spared: Any = None) -> Array:
-        """Flatten a column. In ``spared`` rows, a missing value counts as zero."""
-        values, _, mask = column
-        if values.shape != self.shape and not (scalar and values.size == 1):
-            hint = (
-                " If a wrapper such as FittingWithOutlierRemoval is dropping rows, it cuts only "
-                f"the data and `weights`: give {name} as a scalar, pass errors on {self.output} as "
-                "weights=1/error, or use tails=4 in place of clipping."
-            )
-            cut = scalar and values.ndim == 1 and values.size > self.size
-            raise ValueError(
-                f"{name} has shape {values.shape}, but {self.output} has shape {self.shape}. "
-                f"They must have equal lengths.{hint if cut else ''}"
-            )
-        values = values.ravel() if values.size == self.size else np.full(self.size, values.item())
-        if mask is not None:
-            mask = np.broadcast_to(mask.ravel(), self.size)
-            values = np.where(mask, np.nan, values)
-            self.dropped |= mask if spared is None else mask & ~spared
-        if spared is not None:
-            values = np.where(spared & np.isnan(values), 0.0, values)
-        self.columns.append((name, values))
-        return values
-
-    def drop_non_finite(self, allowed: bool) -> None:
-        found = np.zeros(self.size, bool)
-        for name, values in self.columns:
-            finite = np.isfinite(values)
-            if finite.all():
-                continue
-            bad = ~finite & ~self.dropped
-            if bad.any() and not allowed:
-                raise NonFiniteValueError(
-                    f"{name} is NaN or infinite in {name_rows(np.flatnonzero(bad))}. Mask or "
-                    "remove those rows, or pass filter_non_finite=True."
-                )
-            found |= bad
-        if found.any():
-            message = f"Left out non-finite input in {name_rows(np.flatnonzero(found))}."
-            warnings.warn(message, AstropyUserWarning, stacklevel=2)
-            self.dropped |= found
-
-    def refuse(self, bad: Array, problem: str, remedy: str) -> None:
-        if bad.any() and (rows := np.flatnonzero(bad & ~self.dropped)).size:
-            raise ValueError(f"{problem} in {name_rows(rows)}. {remedy}")
 
 
 def read_data(
@@ -145,17 +88,17 @@ def read_data(
     units = tuple(column.unit for column in columns)
     if columns[-1].values.ndim == 0 or columns[-1].values.size == 0:
         raise ValueError(f"{names[-1]} must be an array with at least one point.")
-    rows = _Rows(columns[-1].values.shape, names[-1])
+    rows = Rows(columns[-1].values.shape, names[-1])
     values = np.array([rows.add(n, column, scalar=False) for n, column in zip(names, columns)])
 
-    limit = _read_limits(rows, axes)
-    minus, plus, correlations = _read_errors(rows, axes, units, options, limit)
-    factors = [_read_number(rows, *axis["factor"]) for axis in axes]
+    limit = read_limits(rows, axes)
+    minus, plus, correlations = read_errors(rows, axes, units, options, limit)
+    factors = [read_number(rows, *axis["factor"]) for axis in axes]
     weights = options.get("point_weights")
     by_density = isinstance(weights, str)
     if by_density and weights != "density":
         raise ValueError(f"point_weights must be an array or 'density', not {weights!r}.")
-    weights = None if by_density else _read_number(rows, "point_weights", weights)
+    weights = None if by_density else read_number(rows, "point_weights", weights)
     if weights is not None:
         rows.dropped |= weights == 0
     rows.drop_non_finite(filter_non_finite)
@@ -168,7 +111,7 @@ def read_data(
     if limit is not None:
         twice = np.count_nonzero(limit, axis=0) > 1
         rows.refuse(twice, "There is a limit on more than one axis", "Mask those rows.")
-    _check_definite(rows, correlations, len(names))
+    check_definite(rows, correlations, len(names))
     if rows.dropped.all():
         raise ValueError("There are too few points: every row is masked, or has zero weight.")
 
@@ -189,7 +132,8 @@ def read_data(
         slop_factor = kept(np.array([np.ones(rows.size) if f is None else f for f in factors]))
     return Data(
         names,
-        units,
+        # Nothing can be calculated from a unit that astropy could not parse.
+        tuple(None if isinstance(unit, u.UnrecognizedUnit) else unit for unit in units),
         values,
         ~rows.dropped,
         kept(values),
@@ -235,116 +179,3 @@ def _name_axes(x: Any, y: Any, z: Any, options: Mapping[str, Any], n_inputs: int
         for i, entry in enumerate(given):
             inputs[i][role] = (f"{keyword}[{i}]", entry)
     return [*inputs, axis("y", y)]
-
-
-def _read_number(rows: _Rows, name: str, argument: Any) -> Array | None:
-    if argument is None:
-        return None
-    column = read_column(name, argument)
-    if column.unit is not None and name != "point_weights":
-        if not column.unit.is_equivalent(u.dimensionless_unscaled):
-            raise u.UnitsError(f"{name} must be dimensionless, but is in '{column.unit}'.")
-        column = column._replace(values=column.unit.to(u.dimensionless_unscaled, column.values))
-    return rows.add(name, column)
-
-
-def _read_limits(rows: _Rows, axes: list[dict]) -> Array | None:
-    limit = None
-    for index, axis in enumerate(axes):
-        for role, side in (("upper", 1), ("lower", -1)):
-            flags = _read_number(rows, *axis[role])
-            if flags is None:
-                continue
-            name = axis[role][0]
-            odd = (flags != 0) & (flags != 1) & ~np.isnan(flags)
-            rows.refuse(
-                odd, f"{name} is neither true nor false", "It is a boolean mask of the rows."
-            )
-            limit = np.zeros((len(axes), rows.size)) if limit is None else limit
-            both = (flags == 1) & (limit[index] != 0)
-            rows.refuse(both, f"{axis['name']} is both an upper and a lower limit", "Choose one.")
-            limit[index, flags == 1] = side
-    return limit
-
-
-def _read_errors(
-    rows: _Rows, axes: list[dict], units: tuple, options: Mapping[str, Any], limit: Array | None
-) -> tuple[Array, Array, dict[tuple[int, int], Array]]:
-    """Return the error bars below and above, and the correlations between axes."""
-    given = [axis["errors"][0] for axis in axes if axis["errors"][1] is not None]
-    spared = [None] * len(axes) if limit is None else list(limit != 0)
-    if "cov" in options:
-        if clash := given + [key for key in ("weights", "xy_corr") if key in options]:
-            raise ValueError(f"cov holds all the errors, so {clash[0]} cannot be given with it.")
-        return _read_covariance(rows, options["cov"], units, spared)
-
-    minus = plus = np.zeros((len(axes), rows.size))
-    for index, axis in enumerate(axes):
-        name, argument = axis["errors"]
-        if argument is None:
-            continue
-        values, unit, mask = column = read_difference(name, argument, units[index], axis["name"])
-        if values.shape != rows.shape and values.shape in ((2,), (2, 1), (2, *rows.shape)):
-            plus = plus.copy() if plus is minus else plus
-            for side, bars in enumerate((minus, plus)):
-                half = Column(np.asarray(values[side]), unit, None if mask is None else mask[side])
-                bars[index] = rows.add(name, half, spared=spared[index])
-        else:
-            minus[index] = plus[index] = rows.add(name, column, spared=spared[index])
-
-    if "weights" in options:
-        name, output = axes[-1]["errors"][0], axes[-1]["name"]
-        if name in given:
-            raise ValueError(f"weights means 1/{name}, so give one of the two and not both.")
-        column = read_difference("weights", options["weights"], units[-1], output, power=-1)
-        weights = rows.add("weights", column, spared=spared[-1])
-        zero = weights == 0
-        # A limit's missing error has become a zero here, but a real zero weight drops its row.
-        rows.dropped |= zero & (column.values.ravel() == 0)
-        minus[-1] = plus[-1] = np.where(zero, 0.0, 1 / np.where(zero, 1.0, weights))
-    correlation = _read_number(rows, "xy_corr", options.get("xy_corr"))
-    if correlation is not None and not (plus[0].any() and plus[1].any()):
-        raise ValueError("xy_corr needs error bars on both of the first two axes.")
-    return minus, plus, {} if correlation is None else {(0, 1): correlation}
-
-
-def _read_covariance(
-    rows: _Rows, argument: Any, units: tuple, spared: list
-) -> tuple[Array, Array, dict[tuple[int, int], Array]]:
-    size, column = len(units), read_column("cov", argument)
-    if column.unit is not None:
-        if len({difference_unit(unit) for unit in units}) > 1:
-            raise u.UnitsError("The axes differ in unit, so give cov as plain numbers in theirs.")
-        column = read_difference("cov", argument, units[-1], "the data", power=2)
-    values, _, mask = column
-    if values.shape not in ((size, size), (*rows.shape, size, size)):
-        raise ValueError(
-            f"cov has shape {values.shape}, but must be ({size}, {size}) or "
-            f"{(*rows.shape, size, size)}, with the inputs first and the output last."
-        )
-
-    def entry(i: int, j: int) -> Array:
-        part = Column(values[..., i, j], None, None if mask is None else mask[..., i, j])
-        missing = None if spared[i] is None else spared[i] | spared[j]
-        flat = rows.add("cov" if i != j else "The diagonal of cov", part, spared=missing)
-        if i != j:
-            rows.columns[-1] = ("cov", np.abs(flat))
-        return flat
-
-    errors, correlations = np.sqrt(np.abs([entry(i, i) for i in range(size)])), {}
-    for i, j in combinations(range(size), 2):
-        above, product = entry(i, j), errors[i] * errors[j]
-        uneven = np.abs(above - entry(j, i)) > 1e-6 * product
-        rows.refuse(uneven, "cov is not symmetric", "Check its values.")
-        correlations[i, j] = np.divide(above, product, out=np.sign(above), where=product > 0)
-        rows.columns.append(("The correlation in cov", correlations[i, j]))
-    return errors, errors, correlations
-
-
-def _check_definite(rows: _Rows, correlations: dict[tuple[int, int], Array], size: int) -> None:
-    if sum(np.any(value) for value in correlations.values()) > 1:
-        matrix = np.tile(np.eye(size), (rows.size, 1, 1))
-        for (i, j), value in correlations.items():
-            matrix[:, i, j] = matrix[:, j, i] = np.where(rows.dropped, 0.0, value)
-        indefinite = np.linalg.eigvalsh(matrix)[:, 0] <= 0
-        rows.refuse(indefinite, "cov is not positive definite", "Check its correlations.")

@@ -1,64 +1,68 @@
-"""Ways to evaluate a model for many parameter vectors, from the fastest to the safest.
-
-Each takes p parameter arrays and the inputs, all plain and all broadcasting together, and
-returns plain values in the data's unit. None can be trusted until it has matched a real call.
-"""
+"""Choose the fastest way to evaluate a model that agrees with calling it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
+from astropy import units as u
 from astropy.modeling.core import Model
-from astropy.modeling.parameters import ParameterError
 
 from .._typing import Array
+from .calls import OUT_OF_DOMAIN, Evaluator, close
 from .columns import with_unit
-from .model_units import call_with_units, coherent_factor, in_unit, inputs_in_model_units
+from .compiled import compile_bare, compile_with_units
 
-__all__ = ["OUT_OF_DOMAIN", "Evaluator", "evaluators", "one_by_one", "real_call"]
-
-Evaluator = Callable[[Any, Sequence[Array]], Array]
-
-# What a model raises for parameters or inputs at which it is not defined.
-OUT_OF_DOMAIN = (ValueError, ArithmeticError, ParameterError)
+__all__ = ["candidates", "choose_evaluator", "one_by_one"]
 
 
-def real_call(
-    model: Model, units: Sequence[Any], equivalencies: Mapping | None, values: Any, inputs: Any
-) -> Array:
-    """Set one parameter vector on the model, and call it."""
-    model.parameters = np.ravel(values)
-    return call_with_units(model, inputs, units, equivalencies)
-
-
-def evaluators(
-    model: Model, units: Sequence[Any], equivalencies: Mapping | None, with_units: bool
+def candidates(
+    model: Model, probe: Sequence[Array], units: Sequence[Any] | None, equivalencies: Mapping | None
 ) -> Iterator[Evaluator]:
-    """Yield evaluators that call ``model.evaluate``, and so may broadcast."""
-    yield lambda values, inputs: model.evaluate(*inputs, *values)
-    if not with_units:
-        # Some models attach units of their own, whatever they are given.
-        yield lambda values, inputs: in_unit(model.evaluate(*inputs, *values), units[-1])
+    """Yield evaluators, the fastest first. ``units`` is None for a model that works in none."""
+    if units is None:
+        yield compile_bare(model)
+        yield lambda values, inputs: model.evaluate(*inputs, *values)
         return
-    own = [getattr(model, name).unit for name in model.param_names]
+    samples = [*map(with_unit, probe, units)]
+    for plain in (True, False):
+        # A part of a compound model may not be callable on its own.
+        with suppress(*OUT_OF_DOMAIN, TypeError):
+            yield compile_with_units(model, samples, units[-1], equivalencies, plain)
 
-    def as_given(inputs: Sequence[Array]) -> list[Any]:
-        return [with_unit(values, unit) for values, unit in zip(inputs, units)]
 
-    converted = partial(inputs_in_model_units, model, units=units, equivalencies=equivalencies)
-    factors, (*input_factors, output_factor) = ([*map(coherent_factor, us)] for us in (own, units))
+def choose_evaluator(
+    options: Iterator[Evaluator], trials: Array, probe: Sequence[Array], expected: Array
+) -> tuple[Evaluator | None, bool]:
+    """Return the first that gives the ``expected`` curves of (p, K) trials, and if it batches."""
 
-    def coherent(values: Any, inputs: Sequence[Array]) -> Array:
-        inputs = [x * factor for x, factor in zip(inputs, input_factors)]
-        return model.evaluate(*inputs, *(v * f for v, f in zip(values, factors))) / output_factor
+    def matches(compute: Callable[[], Array]) -> bool:
+        try:
+            output = compute()
+            if isinstance(output, u.Quantity):
+                return False
+            return np.ndim(output) <= 2 and close(output, expected, 1e-10)
+        # A model's own code may fail in any way on arrays that it was not written for.
+        except Exception:
+            return False
 
-    def quantities(prepare: Callable, values: Any, inputs: Sequence[Array]) -> Array:
-        return in_unit(model.evaluate(*prepare(inputs), *map(with_unit, values, own)), units[-1])
+    def vector_a_point(evaluate: Evaluator) -> Array:
+        tiled = [np.concatenate([x] * len(expected))[None] for x in probe]
+        return evaluate(trials.repeat(len(probe[0]), axis=1)[:, None], tiled).reshape(
+            expected.shape
+        )
 
-    yield coherent
-    yield partial(quantities, as_given)
-    yield partial(quantities, converted)
+    def in_turn(evaluate: Evaluator) -> Array:
+        return np.stack([np.ravel(evaluate(vector[:, None], probe)) for vector in trials.T])
+
+    rejected = []
+    for evaluate in options:
+        vector_a_row = partial(evaluate, trials[:, :, None], probe)
+        if matches(vector_a_row) and matches(partial(vector_a_point, evaluate)):
+            return evaluate, True
+        rejected.append(evaluate)
+    return next((e for e in rejected if matches(partial(in_turn, e))), None), False
 
 
 def one_by_one(evaluate: Evaluator, extent: Array, values: Any, inputs: Sequence[Array]) -> Array:

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import Polynomial
 
 from .._typing import Array
+from .calls import close
 from .frame import Frame
-from .model import ModelFunction, close
+from .model import ModelFunction
 
 __all__ = ["is_flat", "linear_terms", "plane_coefficients", "plane_terms", "polynomial_terms"]
 
 # So large that the model's fixed terms vanish beside it, and a power of two, so exact.
-_HUGE = 2.0**200
+_HUGE = 2.0**400
 
 
 @cache
@@ -23,7 +25,7 @@ def _far_probes(n_inputs: int) -> Array:
     return signs * random.permuted(np.tile(np.geomspace(1e-2, 1e3, 24), (n_inputs, 1)), axis=1)
 
 
-def plane_coefficients(function: ModelFunction, values: Array, frame: Frame) -> Array:
+def plane_coefficients(function: ModelFunction, values: Any, frame: Frame) -> Array:
     """Return the (k, ...) height and slopes, in the frame, of a flat model's (p, ...) values."""
     centre, unit = frame.centre[:-1], frame.unit[:-1]
     # A long lever, so that the slopes stay exact however far the data lie from the origin.
@@ -38,8 +40,10 @@ def plane_coefficients(function: ModelFunction, values: Array, frame: Frame) -> 
     return heights
 
 
-def is_flat(function: ModelFunction) -> bool:
-    """Whether the model is a line or plane: among the data, far beyond, and at its own values."""
+def is_flat(function: ModelFunction, data: Array) -> bool:
+    """Whether the model is a line or plane: at the ``data``, far beyond, and at its own values."""
+    if function.degree is not None and function.degree <= 1:
+        return True
     values = function.complete(function.trials)[:, :, None]
     low, high = function.extent.T
     lever = np.maximum(np.abs(low), np.abs(high))
@@ -55,10 +59,10 @@ def is_flat(function: ModelFunction) -> bool:
 
     if not straight(np.array(function.probe), function.expected):
         return False
-    far = (low + high)[:, None] / 2 + np.where(high > low, high - low, lever)[
-        :, None
-    ] * _far_probes(len(low))
-    inputs = np.concatenate([far, np.tile(values.ravel(), (len(low), 1))], axis=1)
+    span = np.where(high > low, high - low, lever)[:, None]
+    far = (low + high)[:, None] / 2 + span * _far_probes(len(low))
+    # A narrow feature can slip between the probe's points.
+    inputs = np.concatenate([data, far, np.tile(values.ravel(), (len(low), 1))], axis=1)
     return straight(inputs, function(values, list(inputs)))
 
 
@@ -68,7 +72,7 @@ def _unit_vectors(function: ModelFunction) -> Array:
 
 
 def linear_terms(
-    function: ModelFunction,
+    function: ModelFunction, data: Array
 ) -> Callable[[Sequence[Array]], tuple[Array, Array]] | None:
     """Return a function from inputs to the offset and (P, N) basis of a linear model, or None."""
     vectors = _unit_vectors(function)[:, :, None]
@@ -77,15 +81,19 @@ def linear_terms(
         values = function(vectors, inputs)
         return values[0], (values[1:] - values[0]) / _HUGE
 
+    if function.degree is not None:
+        return terms
     offset, basis = terms(function.probe)
-    if not (np.isfinite(offset).all() and np.isfinite(basis).all()):
-        return None
     if not close(offset + function.trials @ basis, function.expected, 1e-9):
         return None
+    offset, basis = terms(list(data))
+    # A parameter that does nothing on its own, such as a line's centre, may act through another.
+    if not (np.isfinite(offset).all() and np.isfinite(basis).all() and basis.any(axis=1).all()):
+        return None
     # The trials all lie near the start, and a model such as abs(a) * x is linear there.
-    opposite = -function.trials[1:] * np.array([[1.0], [1e3]])
-    actual = function(function.complete(opposite)[:, :, None], function.probe)
-    return terms if close(offset + opposite @ basis, actual, 1e-9) else None
+    trials = np.concatenate([function.trials, -function.trials[-1] * np.array([[1.0], [1e3]])])
+    actual = function(function.complete(trials)[:, :, None], list(data))
+    return terms if close(offset + trials @ basis, actual, 1e-9) else None
 
 
 def plane_terms(function: ModelFunction, frame: Frame) -> Array:
@@ -96,7 +104,7 @@ def plane_terms(function: ModelFunction, frame: Frame) -> Array:
 
 
 def polynomial_terms(function: ModelFunction, frame: Frame) -> Array | None:
-    """Return a linear model's (1 + P, degree + 1) offset and basis, as powers of the centred x.
+    """Return a linear model's (1 + P, degree + 1) offset and basis, as powers of x in the frame.
 
     The model is handed a polynomial in place of x, so no digits are lost to a large offset.
     """
@@ -108,8 +116,9 @@ def polynomial_terms(function: ModelFunction, frame: Frame) -> Array | None:
     except Exception:
         return None
     terms[1:] = (terms[1:] - terms[0]) / _HUGE
-    powers = ((function.probe[0] - frame.centre[0]) / frame.unit[0]) ** np.arange(terms.shape[1])[
-        :, None
-    ]
-    matches = close((terms[0] + function.trials @ terms[1:]) @ powers, function.expected, 1e-9)
-    return terms if matches else None
+    centred = (function.probe[0] - frame.centre[0]) / frame.unit[0]
+    powers = centred ** np.arange(terms.shape[1])[:, None]
+    if not close((terms[0] + function.trials @ terms[1:]) @ powers, function.expected, 1e-9):
+        return None
+    terms[0, 0] -= frame.centre[-1]
+    return terms / frame.unit[-1]

@@ -1,95 +1,109 @@
 """Agree the units of a model with those of the data."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
 
 from astropy import units as u
-from astropy.modeling.core import CompoundModel, Model
-from astropy.modeling.functional_models import Multiply, RedshiftScaleFactor, Scale
+from astropy.modeling.core import Model
 
 from .._typing import Array
-from ..models import AngleLine1D
-from .columns import with_unit
+from .calls import OUT_OF_DOMAIN, call_with_units, close
+from .columns import difference_unit
+from .implied_units import adopt_units, has_units, infer_units, leaves
 
-__all__ = ["adopt_units", "call_with_units", "coherent_factor", "in_unit", "inputs_in_model_units"]
+__all__ = ["Agreement", "agree_units"]
 
-
-def call_with_units(
-    model: Model, inputs: Sequence[Array], units: Sequence[Any], equivalencies: Mapping | None
-) -> Array:
-    """Call a model as its user would, and return its values in the last of the ``units``."""
-    quantities = [with_unit(values, unit) for values, unit in zip(inputs, units)]
-    return in_unit(model(*quantities, equivalencies=equivalencies), units[-1])
+_MISMATCH = (u.UnitsError, TypeError)
+# A wrong guess at the units can fail anywhere in a model's own code.
+_BAD_GUESS = (*OUT_OF_DOMAIN, TypeError, KeyError, AttributeError)
 
 
-def in_unit(output: Any, unit: Any) -> Array:
-    """Return a model's output as plain values in the data's unit."""
-    if unit is None and not isinstance(output, u.Quantity):
-        return output
-    return u.Quantity(output, subok=True, copy=None).to_value(unit or u.dimensionless_unscaled)
+class Agreement(NamedTuple):
+    """The model to fit and the one to return, each with the units to call it in, or None."""
+
+    working: Model
+    working_units: Sequence[Any] | None
+    returned: Model
+    returned_units: Sequence[Any] | None
 
 
-def coherent_factor(unit: Any) -> float:
-    """Return the factor to base units, in which any dimensionally sound formula holds."""
-    if not isinstance(unit, u.UnitBase) or {u.mag, u.dex} & set(unit.bases):
-        return 1.0
-    return float(unit.decompose().scale)
+def agree_units(
+    model: Model, probe: Sequence[Array], units: Sequence[Any], equivalencies: Mapping | None
+) -> Agreement:
+    """Decide how to call a model on the data, and give it the units that it lacks."""
+    unitless, bare = all(unit is None for unit in units), (None,) * len(units)
+    call = partial(call_with_units, inputs=probe, equivalencies=equivalencies)
+
+    def attempt(candidate: Model, units: Sequence[Any]) -> Array | None:
+        with suppress(*_BAD_GUESS):
+            return call(candidate, units=units)
+        return None
+
+    if unitless and not any(getattr(model, name).unit is not None for name in model.param_names):
+        return Agreement(model, None, model, None)
+    if not has_units(model) and (plain := attempt(model, bare)) is not None:
+        # Bare numbers are the fastest to fit, if the data's units then make the same curve.
+        for dressed in _guesses(model, probe, units):
+            curve = attempt(dressed, units)
+            if curve is not None and close(curve, plain, 1e-9):
+                return Agreement(model, None, dressed, units)
+        # It may make something else of a Quantity, as a sine does of degrees.
+        for usable in (units, (*units[:-1], None)):
+            curve = attempt(model, usable)
+            if curve is not None and not close(curve, plain, 1e-9):
+                return Agreement(model, usable, model, usable)
+        return Agreement(model, None, model, None)
+
+    try:
+        call(model, units=units)
+    except _MISMATCH as error:
+        for dressed in _guesses(model, None, units):
+            if attempt(dressed, units) is not None:
+                return Agreement(dressed, units, dressed, units)
+        if unitless and _units_are_built_in(model):
+            # As in astropy, bare data are then in the model's native units.
+            with suppress(*_MISMATCH):
+                native = (*units[:-1], getattr(model(*probe), "unit", None))
+                return Agreement(model, native, model, native)
+        described = ", ".join(f"'{unit}'" if unit else "no unit" for unit in units)
+        raise u.UnitsError(
+            f"The model's units do not suit the data's ({described}): {error}"
+        ) from None
+    return Agreement(model, units, model, units)
 
 
-def inputs_in_model_units(
-    model: Model, inputs: Sequence[Array], units: Sequence[Any], equivalencies: Mapping | None
-) -> list[Any]:
-    """Convert the inputs as a call would. ``evaluate`` knows nothing of equivalencies."""
-    wanted = model.input_units or {}
-    allowed = {**(model.input_units_equivalencies or {}), **(equivalencies or {})}
-    quantities = [with_unit(values, unit) for values, unit in zip(inputs, units)]
-    return [
-        quantity.to(wanted[name], allowed.get(name) or [])
-        if wanted.get(name) is not None and isinstance(quantity, u.Quantity)
-        else quantity
-        for name, quantity in zip(model.inputs, quantities)
-    ]
+def _guesses(model: Model, probe: Sequence[Array] | None, units: Sequence[Any]) -> Iterator[Model]:
+    """Yield copies with units from the data. A ``probe`` allows dimensional analysis too."""
+    outputs = dict.fromkeys([units[-1], difference_unit(units[-1])])
+    for inputs in dict.fromkeys([tuple(units[:-1]), tuple(map(difference_unit, units[:-1]))]):
+        for output in outputs:
+            with suppress(*_BAD_GUESS):
+                adopt_units(dressed := model.copy(), inputs, output)
+                yield _accepting(dressed, units[:-1])
+    if probe is not None:
+        with suppress(*_BAD_GUESS):
+            infer_units(dressed := model.copy(), probe, [*map(difference_unit, units)])
+            yield dressed
 
 
-def adopt_units(model: Model, inputs: Sequence[Any], output: Any) -> None:
-    """Give parameters that have no unit the one that the data imply.
-
-    The rules for compound models are guesses, so the caller must check the result.
-    """
-    inputs = [unit or u.dimensionless_unscaled for unit in inputs]
-    output = output or u.dimensionless_unscaled
-    if isinstance(model, CompoundModel):
-        if model.op in ("+", "-"):
-            adopt_units(model.left, inputs, output)
-            adopt_units(model.right, inputs, output)
-        elif model.op in ("*", "/"):
-            adopt_units(model.left, inputs, output)
-            adopt_units(model.right, inputs, None)
-        elif model.op == "|" and model.right.n_inputs == 1 and _keeps_unit(model.right):
-            adopt_units(model.left, inputs, output)
-            adopt_units(model.right, [output], output)
-        elif model.op == "|" and model.left.n_outputs == len(inputs):
-            adopt_units(model.left, inputs, inputs[0])
-            adopt_units(model.right, inputs, output)
-        return
-    if isinstance(model, AngleLine1D) and model.x_unit is None:
-        model.x_unit = inputs[0]
-    if not hasattr(model, "_parameter_units_for_data_units"):
-        return
-    if isinstance(model, Scale | Multiply):
-        implied = {"factor": output / inputs[0]}
-    else:
-        implied = model._parameter_units_for_data_units(
-            dict(zip(model.inputs, inputs)), {model.outputs[0]: output}
-        )
-    for name, unit in implied.items():
-        parameter = getattr(model, name)
-        if parameter.unit is None and unit is not None and unit != u.dimensionless_unscaled:
-            # Assigning a Quantity would do, but for parameters with a setter.
-            parameter._set_unit(unit, force=True)
+def _accepting(model: Model, units: Sequence[Any]) -> Model:
+    """Let the parts that take a plain dex or mag take the data's dex(km/s) or ABmag too."""
+    for leaf in leaves(model):
+        for name, wanted in (leaf.input_units or {}).items():
+            for unit in units:
+                if isinstance(unit, u.FunctionUnitBase) and wanted == unit.function_unit:
+                    same = [(unit.physical_unit, u.dimensionless_unscaled)]
+                    known = leaf.input_units_equivalencies or dict.fromkeys(leaf.inputs, [])
+                    leaf.input_units_equivalencies = {**known, name: same}
+    return model
 
 
-def _keeps_unit(model: Model) -> bool:
-    return isinstance(model, Scale | Multiply | RedshiftScaleFactor) or model.param_names == (
-        "offset",
+def _units_are_built_in(model: Model) -> bool:
+    """Whether every unit is one that the class declares, like a BlackBody's kelvin."""
+    return all(
+        getattr(leaf, name).unit is None or getattr(getattr(type(leaf), name, None), "unit", None)
+        for leaf in leaves(model)
+        for name in leaf.param_names
     )

@@ -52,13 +52,18 @@ class RelationBuilder:
     maxiter: int
 
     def build(self) -> Relation:
-        function = self.function
-        flat, terms = is_flat(function), linear_terms(function)
+        function, inputs = self.function, self.data.values[:-1]
+        flat, terms = is_flat(function, inputs), linear_terms(function, inputs)
         pointwise = flat or function.is_pointwise()
         if not pointwise and self.uncertain_inputs:
             raise ValueError(
                 "The model's value at one x depends on the others, as with convolve_models, so it "
                 "can be fitted in y alone. Leave out x errors and x slop."
+            )
+        if not (pointwise or np.isfinite(self.data.all_values[:-1]).all()):
+            raise ValueError(
+                "The model's value at one x depends on the others, as with convolve_models, so it "
+                "needs every x. Mask the output alone."
             )
         if terms is not None and flat:
             return self._plane(choose_frame(self.data, centred=True))
@@ -128,8 +133,8 @@ class RelationBuilder:
         function, data, points = self.function, self.data, scaled_points(self.data, frame)
         start = np.clip(function.start[function.free], self.lower, self.upper)
         # A model that is not pointwise sees the masked rows' inputs too, so its grid stays whole.
-        seen = data.used if pointwise else np.isfinite(data.all_values[:-1]).all(axis=0)
-        inputs, rows = list(data.all_values[:-1, seen]), np.flatnonzero(data.used[seen])
+        inputs = list((data.values if pointwise else data.all_values)[:-1])
+        rows = np.arange(len(data)) if pointwise else data.rows
 
         def curves(free: Array) -> Array:
             return function(function.complete(free)[:, :, None], inputs)

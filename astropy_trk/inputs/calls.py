@@ -1,0 +1,61 @@
+"""Call a model as its user would. Every faster way to evaluate it is checked against this."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from astropy import units as u
+from astropy.modeling.core import Model
+from astropy.modeling.parameters import ParameterError
+
+from .._typing import Array
+from .columns import difference_unit, with_unit
+
+__all__ = ["OUT_OF_DOMAIN", "Evaluator", "call_with_units", "close", "in_unit", "real_call"]
+
+# Takes p parameter arrays and the inputs, all plain and all broadcasting together, and returns
+# plain values in the data's unit.
+Evaluator = Callable[[Any, Sequence[Array]], Array]
+
+# What a model raises for parameters or inputs at which it is not defined.
+OUT_OF_DOMAIN = (ValueError, ArithmeticError, ParameterError)
+
+
+def call_with_units(
+    model: Model, inputs: Sequence[Array], units: Sequence[Any], equivalencies: Mapping | None
+) -> Array:
+    """Call a model, and return its values in the last of the ``units``."""
+    quantities = [with_unit(values, unit) for values, unit in zip(inputs, units)]
+    keywords = {"equivalencies": equivalencies} if equivalencies else {}
+    return in_unit(model(*quantities, **keywords), units[-1])
+
+
+def real_call(
+    model: Model, units: Sequence[Any], equivalencies: Mapping | None, values: Any, inputs: Any
+) -> Array:
+    """Set one parameter vector on the model, and call it."""
+    model.parameters = values
+    return call_with_units(model, inputs, units, equivalencies)
+
+
+def in_unit(output: Any, unit: Any) -> Array:
+    """Return a model's output as plain values in the data's unit."""
+    if not isinstance(output, u.Quantity):
+        if unit is None:
+            return output
+        output = u.Quantity(output)
+    if isinstance(output.unit, u.UnitBase) and output.unit == difference_unit(unit):
+        # Few parameters can hold ABmag or dex(Msun), so a plain mag or dex stands for them.
+        return output.value
+    return output.to_value(unit or u.dimensionless_unscaled)
+
+
+def close(first: Array, second: Array, tolerance: float) -> bool:
+    """Whether two sets of curves agree, each to a fraction of its own largest value."""
+    gap = np.abs(first - second)
+    finite = np.isfinite(gap)
+    if finite.all():
+        return bool((gap <= tolerance * np.abs(second).max(axis=-1, keepdims=True)).all())
+    if (np.isfinite(first) != np.isfinite(second)).any():
+        return False
+    return close(np.where(finite, first, 0.0), np.where(finite, second, 0.0), tolerance)

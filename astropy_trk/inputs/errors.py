@@ -1,0 +1,116 @@
+"""Read error bars, weights, covariances and limits."""
+
+from collections.abc import Mapping
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from astropy import units as u
+
+from .._typing import Array
+from .columns import Column, difference_unit, read_column, read_difference
+from .rows import Rows, read_number
+
+__all__ = ["check_definite", "read_errors", "read_limits"]
+
+
+def read_limits(rows: Rows, axes: list[dict]) -> Array | None:
+    limit = None
+    for index, axis in enumerate(axes):
+        for role, side in (("upper", 1), ("lower", -1)):
+            flags = read_number(rows, *axis[role])
+            if flags is None:
+                continue
+            name = axis[role][0]
+            odd = (flags != 0) & (flags != 1) & ~np.isnan(flags)
+            rows.refuse(
+                odd, f"{name} is neither true nor false", "It is a boolean mask of the rows."
+            )
+            limit = np.zeros((len(axes), rows.size)) if limit is None else limit
+            both = (flags == 1) & (limit[index] != 0)
+            rows.refuse(both, f"{axis['name']} is both an upper and a lower limit", "Choose one.")
+            limit[index, flags == 1] = side
+    return limit
+
+
+def read_errors(
+    rows: Rows, axes: list[dict], units: tuple, options: Mapping[str, Any], limit: Array | None
+) -> tuple[Array, Array, dict[tuple[int, int], Array]]:
+    """Return the error bars below and above, and the correlations between axes."""
+    given = [axis["errors"][0] for axis in axes if axis["errors"][1] is not None]
+    spared = [None] * len(axes) if limit is None else list(limit != 0)
+    if "cov" in options:
+        if clash := given + [key for key in ("weights", "xy_corr") if key in options]:
+            raise ValueError(f"cov holds all the errors, so {clash[0]} cannot be given with it.")
+        return _read_covariance(rows, options["cov"], units, spared)
+
+    minus = plus = np.zeros((len(axes), rows.size))
+    for index, axis in enumerate(axes):
+        name, argument = axis["errors"]
+        if argument is None:
+            continue
+        values, unit, mask = column = read_difference(name, argument, units[index], axis["name"])
+        if values.shape != rows.shape and values.shape in ((2,), (2, 1), (2, *rows.shape)):
+            plus = plus.copy() if plus is minus else plus
+            for side, bars in enumerate((minus, plus)):
+                half = Column(np.asarray(values[side]), unit, None if mask is None else mask[side])
+                bars[index] = rows.add(name, half, spared=spared[index])
+        else:
+            minus[index] = plus[index] = rows.add(name, column, spared=spared[index])
+
+    if "weights" in options:
+        name, output = axes[-1]["errors"][0], axes[-1]["name"]
+        if name in given:
+            raise ValueError(f"weights means 1/{name}, so give one of the two and not both.")
+        column = read_difference("weights", options["weights"], units[-1], output, power=-1)
+        weights = rows.add("weights", column, spared=spared[-1])
+        zero = weights == 0
+        # A limit's missing error has become a zero here, but a real zero weight drops its row.
+        rows.dropped |= zero & (column.values.ravel() == 0)
+        minus[-1] = plus[-1] = np.where(zero, 0.0, 1 / np.where(zero, 1.0, weights))
+    correlation = read_number(rows, "xy_corr", options.get("xy_corr"))
+    if correlation is not None and not (plus[0].any() and plus[1].any()):
+        raise ValueError("xy_corr needs error bars on both of the first two axes.")
+    return minus, plus, {} if correlation is None else {(0, 1): correlation}
+
+
+def _read_covariance(
+    rows: Rows, argument: Any, units: tuple, spared: list
+) -> tuple[Array, Array, dict[tuple[int, int], Array]]:
+    size, column = len(units), read_column("cov", argument)
+    if column.unit is not None:
+        if len({difference_unit(unit) for unit in units}) > 1:
+            raise u.UnitsError("The axes differ in unit, so give cov as plain numbers in theirs.")
+        column = read_difference("cov", argument, units[-1], "the data", power=2)
+    values, _, mask = column
+    if values.shape not in ((size, size), (*rows.shape, size, size)):
+        raise ValueError(
+            f"cov has shape {values.shape}, but must be ({size}, {size}) or "
+            f"{(*rows.shape, size, size)}, with the inputs first and the output last."
+        )
+
+    def entry(i: int, j: int) -> Array:
+        part = Column(values[..., i, j], None, None if mask is None else mask[..., i, j])
+        missing = None if spared[i] is None else spared[i] | spared[j]
+        flat = rows.add("cov" if i != j else "The diagonal of cov", part, spared=missing)
+        if i != j:
+            rows.columns[-1] = ("cov", np.abs(flat))
+        return flat
+
+    errors, correlations = np.sqrt(np.abs([entry(i, i) for i in range(size)])), {}
+    for i, j in combinations(range(size), 2):
+        above, product = entry(i, j), errors[i] * errors[j]
+        uneven = np.abs(above - entry(j, i)) > 1e-6 * product
+        rows.refuse(uneven, "cov is not symmetric", "Check its values.")
+        correlations[i, j] = np.divide(above, product, out=np.sign(above), where=product > 0)
+        rows.columns.append(("The correlation in cov", correlations[i, j]))
+    return errors, errors, correlations
+
+
+def check_definite(rows: Rows, correlations: dict[tuple[int, int], Array], size: int) -> None:
+    if sum(np.any(value) for value in correlations.values()) > 1:
+        matrix = np.tile(np.eye(size), (rows.size, 1, 1))
+        for (i, j), value in correlations.items():
+            matrix[:, i, j] = matrix[:, j, i] = np.where(rows.dropped, 0.0, value)
+        indefinite = np.linalg.eigvalsh(matrix)[:, 0] <= 0
+        rows.refuse(indefinite, "cov is not positive definite", "Check its correlations.")
