@@ -175,8 +175,12 @@ def _as_population(fit: Optimum) -> Options:
 
 
 def _refit(fit: Optimum, options: Options) -> Optimum:
-    """Fit the same model and data with other options, starting from this fit."""
-    function = copy(fit.problem.function)
-    function.start = fit.values[: len(function.names)].copy()
-    problem = assemble(function, fit.problem.data, options, fit.problem.plan.maxiter)
-    return judge(problem, solve(problem.plan))
+    """Fit the same model and data with other options, from this fit and from the user's start."""
+    original = fit.problem
+    functions = [copy(original.function)]
+    functions[0].start = fit.values[: len(original.function.names)].copy()
+    # A model that is linear in its parameters has a single start, which it finds for itself.
+    functions += [original.function] * (len(original.relation.starts) > 1)
+    problems = [assemble(f, original.data, options, original.plan.maxiter) for f in functions]
+    found = [judge(problem, solve(problem.plan)) for problem in problems]
+    return min(found, key=lambda one: (not one.converged, one.solution.fit.value[0]))
