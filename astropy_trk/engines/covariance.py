@@ -9,7 +9,7 @@ from ..likelihood.objective import Objective
 from .differences import differentiate
 from .newton import Minima
 
-__all__ = ["Curvature", "curvature"]
+__all__ = ["Curvature", "curvature", "laplace_root"]
 
 # The rises in -2 ln L over which to difference. The wider see past noise and small jumps.
 _RISES = (1e-3, 0.1, 2.0)
@@ -53,3 +53,15 @@ def curvature(objective: Objective, fit: Minima, inside: Array) -> Curvature:
     root = (vectors * (norm * steps)[:, None])[:, firm] * np.sqrt(2 / values[firm])
     flat = vectors[:, ~firm].T * np.where(dead, steps, norm * steps * np.sqrt(_RISES[0]))
     return Curvature(index, root @ root.T, steps, flat, bool(values[0] < -1e-4))
+
+
+def laplace_root(objective: Objective, mode: Minima) -> Array:
+    """Return R, over ``mode.index``, such that the covariance near the mode is about R'R."""
+    index, steps, at = mode.index, mode.steps[0], mode.params[0, mode.index]
+    values, vectors = np.linalg.eigh(np.nan_to_num(mode.hessian[0] * np.outer(steps, steps)) / 2)
+    # Against a bound the posterior falls off with the gradient, and a flat one fills its range.
+    reach = np.minimum(objective.upper - objective.lower, 3 * objective.reach)[index]
+    held = (at <= objective.lower[index]) | (at >= objective.upper[index])
+    extra = (held * mode.gradient[0] * steps / 2) ** 2 + (3 * steps / reach) ** 2
+    values, vectors = np.linalg.eigh((vectors * np.abs(values)) @ vectors.T + np.diag(extra))
+    return (vectors / np.sqrt(np.maximum(values, 1e-15 * values[-1]))).T * steps

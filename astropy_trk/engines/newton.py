@@ -50,11 +50,13 @@ def minimise(
     maxiter: int,
     watched: Array | None = None,
     steps: Array | None = None,
+    widest: Array | None = None,
     tolerance: float = 1e-7,
 ) -> Minima:
     """Minimise over the parameters in the mask ``free``, from each of the (G, n) ``starts``.
 
     Derivatives are also returned for those in the mask ``watched``, which stay where they are.
+    ``steps`` are difference steps to begin with, and ``widest`` a limit on each parameter's.
     """
     index = np.flatnonzero(free if watched is None else free | watched)
     count, size = len(starts), len(index)
@@ -67,8 +69,9 @@ def minimise(
     lower, upper, movable = objective.lower[index], objective.upper[index], free[index]
     reach, sizes = objective.reach[index], objective.sizes[index]
     rise = np.full(count, _TANGENT_RISE if objective.has_jumps else _FINE_RISE)
+    widest = 0.1 * sizes if widest is None else np.minimum(0.1 * sizes, widest[index])
     if steps is None:
-        steps = np.sqrt(rise[:, None] / objective.points.count) * sizes
+        steps = np.minimum(np.sqrt(rise[:, None] / objective.points.count) * sizes, widest)
 
     found = Minima(
         index,
@@ -94,7 +97,7 @@ def minimise(
         promise = np.abs(0.5 * ((now.gradient + slope) * move).sum(axis=1)) / unit
 
         curvature = np.abs(now.hessian.diagonal(axis1=1, axis2=2)) + 1e-4 * target[:, None]
-        steps = np.minimum(now.steps * np.sqrt(target[:, None] / curvature), 0.1 * sizes)
+        steps = np.minimum(now.steps * np.sqrt(target[:, None] / curvature), widest)
         steps = np.maximum(steps, 1e-13 * np.abs(at))
         well_stepped = (np.abs(np.log(steps / now.steps)) < 2.5).all(axis=1)
         settled = (promise < tolerance) & (well_stepped | (found.iterations > 8)) & ~broken

@@ -5,6 +5,7 @@ import numpy as np
 from .._typing import Array
 from ..likelihood.objective import Objective
 from ..likelihood.surfaces import Flat
+from .covariance import laplace_root
 from .newton import Minima, minimise
 
 __all__ = ["best_fit", "is_weak", "rival_starts", "round_scales", "seed_slop", "smooth_over_jumps"]
@@ -12,6 +13,7 @@ __all__ = ["best_fit", "is_weak", "rival_starts", "round_scales", "seed_slop", "
 _SLOP_LEVELS = np.array([0.0, 0.03, 0.2, 0.5, 1.0, 1.7])
 _RIVAL_DIRECTIONS = 6
 _ROBUST_TRIALS = 12
+_HOPS = 4
 
 
 def round_scales(objective: Objective, params: Array) -> Array:
@@ -103,27 +105,39 @@ def smooth_over_jumps(objective: Objective, best: Minima, free: Array, maxiter: 
     """Look around a minimum for a lower one beyond a jump, or along the jump that stopped it."""
     if not len(best.index) or not np.isfinite(best.value[0] + best.promise[0]):
         return best
-    random, index = np.random.default_rng(0), best.index
-    scaled = best.hessian[0] * np.outer(best.steps[0], best.steps[0])
-    values, vectors = np.linalg.eigh(scaled)
-    widths = np.sqrt(2 / np.maximum(np.abs(values), 1e-6 * np.abs(values).max() + 1e-300))
-    root = (vectors * widths).T * best.steps[0] / np.sqrt(len(index))
+    random, index, root = np.random.default_rng(0), best.index, laplace_root(objective, best)
     # Jumps are as large as one point's weight.
-    radius, worthwhile = 0.5, 1e-3 * objective.points.count / len(objective.points)
-    for _ in range(30):
-        moves = radius * random.normal(size=(len(index) + 2, len(index))) @ root
-        trials = np.tile(best.params, (2 * len(moves), 1))
+    worthwhile = 1e-3 * objective.points.count / len(objective.points)
+
+    def around(radius: float, pairs: int) -> Array:
+        moves = random.normal(size=(pairs, len(index))) @ root * (radius / np.sqrt(len(index)))
+        trials = np.tile(best.params, (2 * pairs, 1))
         trials[:, index] += np.concatenate([moves, -moves])
-        trials = np.clip(trials, objective.lower, objective.upper)
-        scores = objective(trials)
-        if scores.min() < best.value[0] - worthwhile:
-            best = minimise(
-                objective, trials[[scores.argmin()]], free, maxiter=maxiter, steps=best.steps
-            )
-        elif radius < (0.01 if best.promise[0] > worthwhile else 0.05):
+        return np.clip(trials, objective.lower, objective.upper)
+
+    for _ in range(_HOPS):
+        trials = around(0.3, 2)
+        followed = objective(np.concatenate([best.params, trials])[None])[0, 1:]
+        if best.promise[0] < worthwhile and np.abs(objective(trials) - followed).max() < worthwhile:
+            return best
+        found = minimise(
+            objective, trials, free, maxiter=min(maxiter, 12), tolerance=worthwhile / 10
+        )
+        if not found.value.min() < best.value[0] - worthwhile:
             break
+        best = minimise(objective, found.params[[found.value.argmin()]], free, maxiter=maxiter)
+
+    # Newton's steps stop dead at a jump, where steps in other directions can slide along it.
+    radius = 0.3 if best.promise[0] > worthwhile else 0.0
+    for _ in range(40):
+        if radius < 0.02:
+            break
+        scores = objective(trials := around(radius, len(index) + 2))
+        if scores.min() < best.value[0] - worthwhile:
+            best.params, best.value = trials[[scores.argmin()]], scores[[scores.argmin()]]
         else:
             radius /= 2
     # A minimum on the brink of a jump is still a minimum.
-    best.promise[np.isfinite(best.promise)] = 0.0
+    if radius < 0.02:
+        best.promise[np.isfinite(best.promise)] = 0.0
     return best

@@ -1,10 +1,6 @@
-"""TRK's extreme fits and optimum scale, for any number of axes.
+"""TRK's optimum scales: those at which the fit is equally far in angle from every extreme fit."""
 
-In the extreme fit of an axis, all slop lies along it, and the scales are those at which no other
-slop is pulled away from zero. With two axes these are the fits at a (along y) and b (along x).
-At the optimum scales, the fit is equally far in angle from all of them.
-"""
-
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,14 +10,12 @@ from .._typing import Array
 from ..likelihood.objective import Objective
 from ..likelihood.statistics import STATISTICS
 from ..likelihood.surfaces import Flat
+from .extremes import extreme_fit, extreme_start, log_scales, normals, rounded_fit
 from .newton import minimise
-from .optimum import is_weak, rival_starts, round_scales, seed_slop
-from .scale_roots import Root, solve_scales
+from .optimum import is_weak, round_scales, seed_slop
+from .scale_roots import LOG_RANGE, Root, free_mask, scale_limits, solve_scales
 
-__all__ = ["ScaleSearch", "agreement", "find_scale", "log_scales"]
-
-# A scale this far from the one that makes the ellipses round has run off to its limit.
-_LOG_RANGE = np.log(1e3)
+__all__ = ["ScaleSearch", "agreement", "find_scale"]
 
 
 @dataclass(frozen=True)
@@ -30,8 +24,12 @@ class ScaleSearch:
 
     params: Array
     extremes: dict[int, Root]
-    # "optimum"; "balance", for data with no slop; or "spread", where the optimum was not found.
+    # "optimum"; "balance", for data with no slop; or "scatter", where there is no one optimum.
     rule: str
+
+    def held(self, objective: Objective) -> Array:
+        """Return the axes that have no errors in data with no slop, whose scale is infinite."""
+        return ~objective.points.has_errors & (self.rule == "balance")
 
 
 def find_scale(
@@ -45,160 +43,114 @@ def find_scale(
 
     ``warm`` is the search on similar data, from which this one then starts.
     """
-    layout = objective.layout
     extremes: dict[int, Root] = {}
-    axes, uncertain = np.flatnonzero(fitted).tolist(), np.flatnonzero(objective.uncertain).tolist()
+    axes = np.flatnonzero(fitted).tolist()
     for axis in reversed(axes):
         if warm is not None and warm.extremes[axis].found:
             start = warm.extremes[axis].params
         else:
-            start = _extreme_start(objective, starts, axis)
-        extremes[axis] = _extreme(objective, start, axis, maxiter)
-        starts = extremes[max(extremes)].params[None]
-
+            start = extreme_start(objective, starts, axis)
+        extremes[axis] = extreme_fit(objective, start, axis, maxiter)
+        starts = extremes[axes[-1]].params[None]
     if len(axes) == 1:
         return ScaleSearch(extremes[axes[0]].params, extremes, "optimum")
-    fits = np.array([extremes[axis].params for axis in axes])
-    if _lacks_slop(objective, extremes, axes):
+    if _lacks_slop(objective, extremes):
         return ScaleSearch(_balance(objective, extremes, maxiter), extremes, "balance")
 
-    ends = _normals(objective, fits)
-    reference, others = axes[0], axes[1:]
+    fits = np.array([extremes[axis].params for axis in axes])
+    ends, start = normals(objective, fits), _between(objective, fits, extremes, axes)
 
     def imbalance(params: Array) -> Array:
         scores = _agreement(objective, params, ends)
         return scores[:, :1] - scores[:, 1:]
 
-    reuse = warm is not None and warm.rule == "optimum"
-    start = warm.params.copy() if warm and reuse else _between(objective, fits, extremes, axes)
-    start[layout.scale] -= start[layout.scale][reference]
-    low, high = _limits(objective, start, reference)
-    if len(uncertain) == 2:
-        a, b = (_log_ratio(objective, extremes[axis], others[0], reference) for axis in extremes)
-        low[others], high[others] = np.clip([a, b], low[others], high[others])
-    root = solve_scales(
-        objective,
-        start,
-        _free(objective, axes),
-        pulled=[axis for axis in uncertain if axis not in axes],
-        balanced=others,
-        imbalance=imbalance,
-        limits=(low, high),
-        maxiter=maxiter,
-    )
-    sound = all(extremes[axis].found for axis in axes) or len(uncertain) == 2
+    def solve_from(start: Array, limits: tuple[Array, Array] | None = None) -> Root:
+        return solve_scales(
+            objective,
+            start,
+            free_mask(objective, axes),
+            limits or scale_limits(objective, start, axes[0]),
+            maxiter,
+            pulled=[axis for axis in np.flatnonzero(objective.uncertain) if axis not in axes],
+            balanced=axes[1:],
+            imbalance=imbalance,
+        )
+
+    if objective.uncertain.sum() > 2:
+        return _among_several(objective, start, extremes, solve_from, maxiter)
+    start[objective.layout.scale] -= start[objective.layout.scale][axes[0]]
+    low, high = scale_limits(objective, start, axes[0])
+    a, b = _log_limits(objective, extremes)
+    low[axes[1]], high[axes[1]] = np.clip([a, b], low[axes[1]], high[axes[1]])
+    root = solve_from(start, (low, high))
     # Between extreme fits that all but coincide, noise can push the root on to either end.
-    if sound and (root.found or (len(uncertain) == 2 and b - a < 0.1)):
+    if root.found or b - a < 0.1:
         return ScaleSearch(root.params, extremes, "optimum")
-    start[layout.scale] = -np.log(objective.points.spread)
-    return ScaleSearch(start, extremes, "spread")
+    return ScaleSearch(rounded_fit(objective, start, axes, maxiter), extremes, "scatter")
+
+
+def _among_several(
+    objective: Objective,
+    start: Array,
+    extremes: dict[int, Root],
+    solve_from: Callable[[Array], Root],
+    maxiter: int,
+) -> ScaleSearch:
+    """Choose among three or more axes, where the optimum may not exist, or not be unique.
+
+    It is the centre of the sphere through the extreme fits, which often lies outside them.
+    """
+    layout, axes = objective.layout, sorted(extremes)
+    fallback = ScaleSearch(rounded_fit(objective, start, axes, maxiter), extremes, "scatter")
+
+    def is_inside(root: Root) -> bool:
+        return root.found and bool((root.params > objective.lower)[layout.slop][axes].all())
+
+    if not all(root.found for root in extremes.values()):
+        return fallback
+    if not is_inside(root := solve_from(fallback.params)):
+        return fallback
+    for axis in axes:
+        nearer = root.params.copy()
+        nearer[layout.slop] = (root.params + extremes[axis].params)[layout.slop] / 2
+        nearer[layout.scale] += round_scales(objective, nearer) - round_scales(
+            objective, root.params
+        )
+        other = solve_from(nearer)
+        if is_inside(other) and np.ptp((other.params - root.params)[layout.scale][axes]) > 0.02:
+            return fallback
+    return ScaleSearch(root.params, extremes, "optimum")
 
 
 def agreement(objective: Objective, params: Array, others: Array) -> Array:
     """Return R²_TRK between one fit and each of the ``others``, at the scales of the first."""
-    return _agreement(objective, params[None], _normals(objective, others))[0]
-
-
-def _normals(objective: Objective, params: Array) -> Array:
-    """Return the (K, points, axes) normals at the tangents. A flat surface has a single one."""
-    if isinstance(objective.surface, Flat):
-        slopes = objective.surface.expand(params[:, objective.layout.curve])[1:, :, None]
-    else:
-        slopes = np.nan_to_num(np.broadcast_arrays(*objective.geometry(params)[0].slopes))
-    return np.concatenate([-slopes, np.ones_like(slopes[:1])]).transpose(1, 2, 0)
+    return _agreement(objective, params[None], normals(objective, others))[0]
 
 
 def _agreement(objective: Objective, params: Array, ends: Array) -> Array:
     """Return the (K, ends) means of tan²(pi/4 - angle/2), which is (1 - sin) / (1 + sin)."""
     shrink = np.exp(-params[:, objective.layout.scale])[:, None, None] * objective.uncertain
-    mine, theirs = _normals(objective, params)[:, None] * shrink, ends * shrink
+    mine, theirs = normals(objective, params)[:, None] * shrink, ends * shrink
     along = (mine * theirs).sum(axis=-1) / (theirs * theirs).sum(axis=-1)
     across = mine - along[..., None] * theirs
     sine = np.sqrt((across * across).sum(axis=-1) / (mine * mine).sum(axis=-1))
     return ((1 - sine) / (1 + sine)).mean(axis=-1)
 
 
-def _free(objective: Objective, axes: list[int]) -> Array:
-    layout = objective.layout
-    free = layout.mask(layout.curve, layout.tails) & (objective.lower < objective.upper)
-    free[layout.slop][axes] = True
-    return free
+def _log_limits(objective: Objective, extremes: dict[int, Root]) -> tuple[float, float]:
+    """Return ln a and ln b, for two uncertain axes."""
+    first, second = sorted(extremes)
+    at_a, at_b = (log_scales(objective, extremes[axis]) for axis in (second, first))
+    return at_a[second] - at_a[first], at_b[second] - at_b[first]
 
 
-def _limits(objective: Objective, params: Array, reference: int) -> tuple[Array, Array]:
-    centre = round_scales(objective, params)
-    centre += params[objective.layout.scale][reference] - centre[reference]
-    return centre - _LOG_RANGE, centre + _LOG_RANGE
-
-
-def _exact_axes(objective: Objective, params: Array) -> Array:
-    """Return the axes that have neither errors nor slop in this fit."""
-    return ~objective.points.has_errors & (params[objective.layout.slop] == 0)
-
-
-def log_scales(objective: Objective, root: Root) -> Array:
-    """Return a fit's log scales, infinite for exact axes and those that ran off."""
-    scales = np.where(
-        root.runaway, np.copysign(np.inf, root.runaway), root.params[objective.layout.scale]
-    )
-    return np.where(_exact_axes(objective, root.params), np.inf, scales)
-
-
-def _log_ratio(objective: Objective, root: Root, axis: int, reference: int) -> float:
-    scales = log_scales(objective, root)
-    return float(scales[axis] - scales[reference])
-
-
-def _extreme_start(objective: Objective, starts: Array, axis: int) -> Array:
-    """Start from the regression of this axis on the others, where the surface allows it."""
-    layout, points, surface = objective.layout, objective.points, objective.surface
-    starts = starts.copy()
-    starts[:, layout.slop] = objective.lower[layout.slop]
-    own = np.arange(points.n_axes) == axis
-    if isinstance(surface, Flat) and surface.locate is not None:
-        centre, covariance = points.moments
-        # Errors on the other axes flatten a regression, so take them out while they are modest.
-        errors = np.where(own, 0.0, points.mean_variance)
-        errors = np.minimum(errors, 0.3 * np.diag(covariance) * (1 if points.n_axes == 2 else 0.1))
-        normal = own.astype(float)
-        inner = (covariance - np.diag(errors))[~own][:, ~own]
-        normal[~own] = -np.linalg.lstsq(inner, covariance[~own, axis], rcond=None)[0]
-        if abs(normal[-1]) > 1e-9:
-            plane = np.concatenate([[normal @ centre], -normal[:-1]]) / normal[-1]
-            starts = starts[:1]
-            starts[:, layout.curve] = surface.locate(plane[None])
-        if layout.has_tails and not is_weak(objective):
-            starts = rival_starts(objective, starts[0])
-    return seed_slop(objective, starts, own, circular=True)[0]
-
-
-def _extreme(objective: Objective, start: Array, axis: int, maxiter: int) -> Root:
-    others = ~_exact_axes(objective, start)
-    others[axis] = False
-    free = _free(objective, [axis])
-    if not others.any():
-        fit = minimise(objective, start[None], free, maxiter=maxiter)
-        return Root(fit.params[0], bool(np.isfinite(fit.promise[0])), np.zeros(len(others), int))
-    return solve_scales(
-        objective,
-        start,
-        free,
-        pulled=np.flatnonzero(others).tolist(),
-        balanced=[],
-        imbalance=None,
-        limits=_limits(objective, start, axis),
-        maxiter=maxiter,
-    )
-
-
-def _lacks_slop(objective: Objective, extremes: dict[int, Root], axes: list[int]) -> bool:
-    floor, slop = objective.lower[objective.layout.slop], objective.layout.slop
-    empty = [extremes[axis].params[slop][axis] <= floor[axis] for axis in axes]
-    if objective.uncertain.sum() > 2 or not any(empty):
-        return any(empty)
-    # An errorless axis whose slop has gone has no scale that could be compared.
-    a, b = (_log_ratio(objective, extremes[axis], axes[1], axes[0]) for axis in extremes)
-    return all(empty) or not a < b
+def _lacks_slop(objective: Objective, extremes: dict[int, Root]) -> bool:
+    slop = objective.layout.slop
+    empty = [(root.params <= objective.lower)[slop][axis] for axis, root in extremes.items()]
+    if all(empty) or not any(empty) or objective.uncertain.sum() > 2:
+        return all(empty)
+    a, b = _log_limits(objective, extremes)
+    return not a < b
 
 
 def _between(
@@ -229,14 +181,18 @@ def _between(
 
 def _balance(objective: Objective, extremes: dict[int, Root], maxiter: int) -> Array:
     """Return the fit with no slop, at the scales where TRK's own term does not pull on it."""
-    layout, axes = objective.layout, np.flatnonzero(objective.uncertain).tolist()
+    layout, points = objective.layout, objective.points
+    axes = np.flatnonzero(points.has_errors | (objective.lower[layout.slop] > 0)).tolist()
     params = extremes[max(extremes)].params.copy()
     params[layout.slop] = objective.lower[layout.slop]
     params[layout.scale] = round_scales(objective, params)
     plain = replace(objective, statistic=STATISTICS["chi2"])
-    params = minimise(plain, params[None], _free(objective, []), maxiter=maxiter).params[0]
+    if not objective.points.variance.any(axis=0).all() and not params[layout.slop].any():
+        return params
+    params = minimise(plain, params[None], free_mask(objective, []), maxiter=maxiter).params[0]
 
-    points = objective.points
+    if len(axes) < 2:
+        return params
     slopes, term = objective.geometry(params[None])[0].slopes, objective.statistic.term
     assert term is not None
     unknown = layout.scale.start + np.array(axes[:-1])
@@ -249,16 +205,16 @@ def _balance(objective: Objective, extremes: dict[int, Root], maxiter: int) -> A
                 term(ellipse.project([m * (1 + step * (i == axis)) for i, m in enumerate(slopes)]))
                 for step in (1e-5, -1e-5)
             )
-            change = np.nan_to_num(up - down)
+            change = np.nan_to_num(up - down, posinf=0.0, neginf=0.0)
             change[:, points.censored] = 0.0
             totals.append(points.mean(change)[0] / 1e-5)
         return np.array(totals)
 
     guess = params[unknown].copy()
-    limits = guess - _LOG_RANGE, guess + _LOG_RANGE
-    params[unknown] = least_squares(pulls, guess, bounds=limits, diff_step=1e-4, gtol=None).x
-    if len(axes) == 2:
-        a, b = (_log_ratio(objective, extremes[axis], axes[1], axes[0]) for axis in extremes)
+    limits = guess - LOG_RANGE, guess + LOG_RANGE
+    params[unknown] = least_squares(pulls, guess, bounds=limits, diff_step=1e-4, gtol=1e-13).x
+    if len(axes) == len(extremes) == 2:
+        a, b = _log_limits(objective, extremes)
         scales = params[layout.scale]
         if b <= a and np.isfinite(clipped := np.clip(scales[axes[1]] - scales[axes[0]], b, a)):
             scales[axes[1]] = scales[axes[0]] + clipped

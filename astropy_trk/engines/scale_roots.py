@@ -1,18 +1,23 @@
 """Solve equations in the scales, with the fit re-optimised at every step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from .._typing import Array
 from ..likelihood.objective import Objective
-from .newton import minimise
+from .newton import Minima, minimise
+from .optimum import round_scales
 
-__all__ = ["Root", "solve_scales"]
+__all__ = ["LOG_RANGE", "Root", "free_mask", "scale_limits", "solve_scales"]
 
+# A scale this far from the one that makes the ellipses round has run off to its limit.
+LOG_RANGE = np.log(1e3)
 _MAX_STEPS = 40
 _NUDGE = 1e-4
+# Promised falls in -2 ln L: at which the scale may move on, and at which the fit is final.
+_LOOSE, _SETTLED = 0.03, 1e-6
 
 
 class Root(NamedTuple):
@@ -24,40 +29,60 @@ class Root(NamedTuple):
     runaway: Array
 
 
+def free_mask(objective: Objective, axes: list[int]) -> Array:
+    """Return the parameters that are fitted during the search, with slop on the given axes."""
+    layout = objective.layout
+    free = layout.mask(layout.curve, layout.tails) & (objective.lower < objective.upper)
+    free[layout.slop][axes] = True
+    return free
+
+
+def scale_limits(objective: Objective, params: Array, reference: int) -> tuple[Array, Array]:
+    """Return how far each axis's log scale may go, while that of ``reference`` is held."""
+    centre = round_scales(objective, params)
+    centre += params[objective.layout.scale][reference] - centre[reference]
+    return centre - LOG_RANGE, centre + LOG_RANGE
+
+
 def solve_scales(
     objective: Objective,
     start: Array,
     free: Array,
-    *,
-    pulled: list[int],
-    balanced: list[int],
-    imbalance: Callable[[Array], Array] | None,
     limits: tuple[Array, Array],
     maxiter: int,
+    *,
+    pulled: Sequence[int] = (),
+    balanced: Sequence[int] = (),
+    imbalance: Callable[[Array], Array] | None = None,
 ) -> Root:
-    """Find the scales of the ``pulled`` and ``balanced`` axes.
+    """Find the scales of the ``pulled`` and ``balanced`` axes, by Newton's method.
 
     On a pulled axis, the derivative of -2 ln L by its slop's variance must vanish. ``imbalance``
     maps (K, n) fits to a (K, len(balanced)) array that must vanish too. Each equation rises with
-    its own axis's log scale, which stays within the per-axis ``limits``.
+    its own axis's log scale. A single scale is bracketed, and followed as far as its ``limits``.
     """
-    layout, axes = objective.layout, pulled + balanced
-    unknown, slops = (
-        layout.scale.start + np.array(axes, int),
-        layout.slop.start + np.array(pulled, int),
-    )
+    layout, axes = objective.layout, [*pulled, *balanced]
+    unknown = layout.scale.start + np.array(axes, int)
+    slops = layout.slop.start + np.array(pulled, int)
     watched = np.zeros(layout.size, bool)
     watched[unknown] = watched[slops] = True
     runaway = np.zeros(objective.points.n_axes, int)
     lowest, highest = limits[0][axes], limits[1][axes]
-    below, above = -np.inf, np.inf
-    tolerance = 3e-3 if objective.has_jumps and len(axes) == 1 else 3e-4
+    stepper = _Bracket() if len(axes) == 1 else _Contraction()
+    tolerance = 3e-3 if objective.has_jumps else 3e-4 if len(axes) == 1 else 5e-5
 
-    params, steps, stride = start.copy(), None, 1.0
-    previous = np.zeros(len(axes))
+    # The pull changes over the size of the error bars, however small those are.
+    widest = np.full(layout.size, np.inf)
+    widest[slops] = (
+        0.01 * (objective.points.mean_variance + objective.lower[layout.slop])[[*pulled]]
+    )
+    widest[unknown] = 1e-2 if objective.has_jumps else 1e-3
+
+    params, steps = start.copy(), None
     params[unknown] = np.clip(params[unknown], lowest, highest)
-    for _ in range(_MAX_STEPS):
-        # Loose, since the fit moves with the scale anyway, and each step's error is its square.
+    for count in range(_MAX_STEPS):
+        # Loose at first: the fit moves with the scale anyway, and each step squares its error.
+        loose = _LOOSE if count < 6 or objective.has_jumps else _SETTLED / 10
         fit = minimise(
             objective,
             params[None],
@@ -65,78 +90,117 @@ def solve_scales(
             maxiter=maxiter,
             watched=watched,
             steps=steps,
-            tolerance=0.03,
+            widest=widest,
+            tolerance=loose,
         )
-        params, steps, hessian = fit.params[0], fit.steps, fit.hessian[0]
+        params, steps, promise = (
+            fit.params[0],
+            fit.steps,
+            0.0 if objective.has_jumps else fit.promise[0],
+        )
         if not np.isfinite(fit.promise[0]):
             break
-        inside = free & (params > objective.lower) & (params < objective.upper)
-        moving = np.flatnonzero(inside[fit.index])
-        scales, pulls = np.searchsorted(fit.index, unknown), np.searchsorted(fit.index, slops)
-        # How the fit drifts with each log scale, by the implicit function theorem.
-        drift = np.zeros((len(axes), layout.size))
-        drift[:, fit.index[moving]] = -_solve(
-            hessian[moving][:, moving], hessian[moving][:, scales], steps[0, moving]
-        ).T
-        drift[np.arange(len(axes)), unknown] = 1.0
-
-        residual, jacobian = fit.gradient[0, pulls], hessian[pulls] @ drift[:, fit.index].T
+        drift = _drift(objective, fit, free, unknown)
+        pulls = np.searchsorted(fit.index, slops)
+        residual, jacobian = fit.gradient[0, pulls], fit.hessian[0, pulls] @ drift[:, fit.index].T
         if imbalance is not None:
             nudged = np.maximum(params + _NUDGE * drift, objective.lower)
             values = imbalance(np.concatenate([params[None], nudged]))
             residual = np.concatenate([residual, values[0]])
             jacobian = np.concatenate([jacobian, (values[1:] - values[0]).T / _NUDGE])
 
-        at, move = params[unknown], _newton_or_stride(jacobian, residual)
-        size = np.abs(move).max(initial=0.0)
-        rough = fit.promise[0] > 1e-6 and not objective.has_jumps
-        if size < tolerance or above - below < tolerance:
-            params = np.clip(
-                params + (size < tolerance) * move @ drift, objective.lower, objective.upper
+        at, move = params[unknown], stepper.newton(jacobian, residual)
+        close = np.abs(move).max() < tolerance
+        if close or stepper.width < tolerance:
+            params = np.minimum(
+                np.maximum(params + close * move @ drift, objective.lower), objective.upper
             )
-            if not rough:
+            if promise < _SETTLED:
                 return Root(params, True, runaway)
             continue
-        stride = max(stride / 2, 0.1) if move @ previous < 0 else min(1.5 * stride, 1.5)
-        target = np.clip(at + move * min(stride / size, 1.0), lowest, highest)
-        if len(axes) == 1:
-            if not rough or (size > 0.3 and fit.promise[0] < 1e-3):
-                below, above = (below, at[0]) if residual[0] > 0 else (at[0], above)
-            if not below < target[0] < above and target[0] != at[0]:
-                target[0] = (below + above) / 2
-        pinned = (target == at) & (np.abs(move) == size)
-        if pinned.any() and not rough:
+        target = stepper.next(at, move, promise)
+        if target is None:
+            break
+        target = np.minimum(np.maximum(target, lowest), highest)
+        if promise < _SETTLED and (pinned := (target == at) & (move != 0)).any():
             runaway[axes] = np.sign(move) * pinned
             break
-        previous = target - at
-        guess = previous @ drift
-        guess[free] /= max(np.abs(guess / (0.3 * objective.reach))[free].max(initial=0.0), 1.0)
-        # Slop stays off zero if it was, because an errorless axis is singular there.
-        params = np.clip(
-            params + guess, np.where(inside, _floor(objective, params), -np.inf), objective.upper
-        )
+        params = _predicted(objective, params, (target - at) @ drift, free)
         params[unknown] = target
     return Root(params, False, runaway)
 
 
-def _floor(objective: Objective, params: Array) -> Array:
-    lower, slop = objective.lower.copy(), objective.layout.slop
-    lower[slop] += 0.1 * (params[slop] - lower[slop]) * ~objective.points.has_errors
-    return lower
+class _Bracket:
+    """Safeguards Newton's method in one scale."""
+
+    def __init__(self) -> None:
+        self._below, self._above, self._stride, self._previous = -np.inf, np.inf, 1.0, 0.0
+
+    @property
+    def width(self) -> float:
+        return self._above - self._below
+
+    @staticmethod
+    def newton(jacobian: Array, residual: Array) -> Array:
+        """Return Newton's step, or a long one towards the root where the equation bends back."""
+        if jacobian[0, 0] > 0 and np.isfinite(residual[0] + jacobian[0, 0]):
+            return -residual / jacobian[0]
+        return -10 * np.sign(np.nan_to_num(residual))
+
+    def next(self, at: Array, move: Array, promise: float) -> Array | None:
+        here, step = float(at[0]), float(move[0])
+        turned = step * self._previous < 0
+        self._stride = max(self._stride / 2, 0.1) if turned else min(1.5 * self._stride, 1.5)
+        # The sign can be trusted once the fit's own error is small beside the step.
+        if promise < _SETTLED or (abs(step) > 0.3 and promise < 1e-3):
+            self._below, self._above = (self._below, here) if step < 0 else (here, self._above)
+        target = here + max(min(step, self._stride), -self._stride)
+        if not self._below < target < self._above:
+            target = (self._below + self._above) / 2 if self.width < np.inf else here
+        self._previous = target - here
+        return np.array([target])
 
 
-def _solve(matrix: Array, right: Array, units: Array) -> Array:
-    """Solve a Hessian's equations, in units that make it well conditioned unless it is singular."""
-    scaled = matrix * units * units[:, None]
-    return units[:, None] * np.linalg.lstsq(scaled, right * units[:, None], rcond=1e-9)[0]
+class _Contraction:
+    """Gives up on several scales once Newton's steps stop shrinking. It treats all axes alike."""
 
+    width = np.inf
 
-def _newton_or_stride(jacobian: Array, residual: Array) -> Array:
-    """Return Newton's step, or a long one towards the root where the equations bend back."""
-    if not residual.any():
-        return residual
-    rows = np.abs(jacobian).max(axis=1) + 1e-300
-    jacobian, residual = jacobian / rows[:, None], residual / rows
-    if np.isfinite(jacobian).all() and np.linalg.det(jacobian) > 1e-12:
+    def __init__(self) -> None:
+        self._last, self._strikes = 1.5, 0
+
+    @staticmethod
+    def newton(jacobian: Array, residual: Array) -> Array:
+        if not np.isfinite(jacobian).all() or np.linalg.det(jacobian) == 0:
+            return np.full(len(residual), np.inf)
         return -np.linalg.solve(jacobian, residual)
-    return -10 * np.sign(np.nan_to_num(residual))
+
+    def next(self, at: Array, move: Array, promise: float) -> Array | None:
+        length = max(move.max(), 0.0) - min(move.min(), 0.0)
+        self._strikes += length > max(0.8 * self._last, 0.01)
+        self._last = min(length, 1.5)
+        return at + move * min(0.7 / length, 1.0) if self._strikes < 3 and length < np.inf else None
+
+
+def _drift(objective: Objective, fit: Minima, free: Array, unknown: Array) -> Array:
+    """Return how the best fit moves with each unknown log scale: the implicit function theorem."""
+    params, hessian = fit.params[0], fit.hessian[0]
+    inside = free & (params > objective.lower) & (params < objective.upper)
+    moving, scales = np.flatnonzero(inside[fit.index]), np.searchsorted(fit.index, unknown)
+    # In units of the difference steps the Hessian is well conditioned, unless it is singular.
+    units = fit.steps[0, moving]
+    rows = hessian[moving] * units[:, None]
+    solution = np.linalg.lstsq(rows[:, moving] * units, rows[:, scales], rcond=1e-9)[0]
+    drift = np.zeros((len(unknown), len(params)))
+    drift[:, fit.index[moving]] = -solution.T * units
+    drift[np.arange(len(unknown)), unknown] = 1.0
+    return drift
+
+
+def _predicted(objective: Objective, params: Array, change: Array, free: Array) -> Array:
+    """Return the fit moved by a linear prediction, as far as that can be trusted."""
+    lower, slop = objective.lower.copy(), objective.layout.slop
+    # Slop stays off zero on an errorless axis, which is singular there.
+    lower[slop] += 0.1 * (params[slop] - lower[slop]) * ~objective.points.has_errors
+    change = change / max(np.abs(change / (0.3 * objective.reach) * free).max(), 1.0)
+    return np.minimum(np.maximum(params + change, lower), objective.upper)

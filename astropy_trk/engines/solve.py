@@ -59,7 +59,8 @@ def solve(plan: Plan, warm: Solution | None = None) -> Solution:
         search = find_scale(
             plan.search, starts, fitted, plan.maxiter, warm.search if warm else None
         )
-        starts = search.params[None]
+        starts, fitted = search.params[None], fitted & ~search.held(objective)
+        free[layout.slop] = fitted
     elif warm is not None and not is_weak(objective):
         starts = warm.fit.params
     else:

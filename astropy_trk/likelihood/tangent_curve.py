@@ -19,7 +19,8 @@ __all__ = ["Score", "touch_curve"]
 Score = Callable[[Contact, Ellipse], Array]
 
 _TURN_PER_KNOT = 0.1
-_GRID_SIZES = (256, 1024, 4096)
+# Each grid's size, and how many of its cells may turn sharply. A kink does so on every grid.
+_GRIDS = ((256, 0), (1024, 0), (4096, 32), (16384, 32), (65536, 32))
 _MAX_MARGIN = 30.0
 # Below this firmness a tangent is about to vanish, and moves too wildly to be differenced.
 _FIRM = 0.05
@@ -91,9 +92,10 @@ def _search(
     step = float(smallest_step(extent))
     guess, reach = _window(height, values, targets, ellipse, extent, score)
     low, high = targets.x - reach, targets.x + reach
+    among = targets.x[0].min(), targets.x[0].max()
     flattest = np.fmin.reduce(targets.y_variance / targets.x_variance, axis=None, initial=1e12)
     aspect = max(np.sqrt(flattest), 0.01)
-    knots = _place_knots(height, values, extent, (low.min(), high.max()), aspect, step)
+    knots = _place_knots(height, values, among, (low.min(), high.max()), aspect, step)
 
     flat = Targets(*(field.ravel() for field in targets))
     owner, left, right, start, defined = _brackets(knots, flat, low, high)
@@ -148,31 +150,37 @@ def _window(
     margin = np.fmin(np.abs(flat - steep), _MAX_MARGIN) + 0.5
     width = np.sqrt(targets.x_variance)
     farthest = np.where(width > 0, 10 * width + np.ptp(extent), 0.0)
-    reach = np.fmin(width * np.sqrt(np.fmin(here, there) + margin), farthest)
+    reach = np.fmin(width * np.sqrt(np.fmin(here, there) + margin), np.fmin(farthest, 1e12))
     return np.clip(guess, x - reach, x + reach), reach
 
 
 def _place_knots(
     height: Height,
     values: Array,
-    extent: Array,
+    among: tuple[float, float],
     limits: tuple[float, float],
     aspect: float,
     step: float,
 ) -> _Knots:
     """Mark each curve wherever it has turned a little, and where it stops being defined."""
-    inner = max(extent[0], limits[0]), min(extent[1], limits[1])
-    for size in _GRID_SIZES:
-        # Denser among the data, since an outlier can stretch the limits a long way.
-        grid = np.union1d(np.linspace(*inner, size), np.linspace(*limits, size // 2 + 1))
-        grid = grid[np.diff(grid, prepend=-np.inf) > 1e-3 * np.ptp(grid) / size]
-        if len(grid) < 3:
-            grid = grid[0] + step * np.arange(-1.0, 2.0)
+    inner = among[0] - 100 * step, among[1] + 100 * step
+    gaps = max(inner[0] - limits[0], 0.0), max(limits[1] - inner[1], 0.0)
+    for size, tolerated in _GRIDS:
+        # Even among the data. Beyond them it may be sparser, as an outlier can reach a long way.
+        spacing = (inner[1] - inner[0]) / size
+        below, above = (min(int(gap / spacing) + 1, size // 2) for gap in gaps)
+        grid = np.concatenate(
+            [
+                np.linspace(inner[0] - max(gaps[0], spacing), inner[0], below + 1)[:-1],
+                np.linspace(*inner, size + 1),
+                np.linspace(inner[1], inner[1] + max(gaps[1], spacing), above + 1)[1:],
+            ]
+        )
         slopes = np.diff(height(values[:, :, None], [grid])) / np.diff(grid)
         slopes[np.isinf(slopes)] = np.nan
         swing = np.fmax.reduce(slopes, axis=1) - np.fmin.reduce(slopes, axis=1)
-        sharpest = np.fmax.reduce(np.abs(np.diff(slopes)), axis=1)
-        if not (sharpest > 0.1 * swing + 1e-3 * aspect).any():
+        abrupt = np.abs(np.diff(slopes)) > 0.1 * swing[:, None] + 1e-3 * aspect
+        if abrupt.sum(axis=1).max() <= tolerated:
             break
 
     undefined = np.isnan(slopes)

@@ -5,31 +5,20 @@ from typing import Any
 import numpy as np
 
 from .._typing import Array
+from ..engines.covariance import laplace_root
 from ..engines.newton import Minima, minimise
 from ..engines.optimum import is_weak, rival_starts, seed_slop
 from ..likelihood.objective import Objective
 from ..likelihood.surfaces import Flat
 from .verdict import Optimum
 
-__all__ = ["find_modes", "laplace_draws", "laplace_root"]
+__all__ = ["find_modes", "laplace_draws"]
 
 # A mode this far above the best in -2 ln L cannot matter.
 _IRRELEVANT = 25.0
 _MAX_MODES = 8
 # How far to look in a parameter that has neither bounds nor a prior, in standard deviations.
 _UNBOUNDED_REACH = 6.0
-
-
-def laplace_root(objective: Objective, mode: Minima) -> Array:
-    """Return R, over ``mode.index``, such that the covariance near the mode is about R'R."""
-    index, steps, at = mode.index, mode.steps[0], mode.params[0, mode.index]
-    values, vectors = np.linalg.eigh(np.nan_to_num(mode.hessian[0] * np.outer(steps, steps)) / 2)
-    # Against a bound the posterior falls off with the gradient, and a flat one fills its range.
-    reach = np.minimum(objective.upper - objective.lower, 3 * objective.reach)[index]
-    held = (at <= objective.lower[index]) | (at >= objective.upper[index])
-    extra = (held * mode.gradient[0] * steps / 2) ** 2 + (3 * steps / reach) ** 2
-    values, vectors = np.linalg.eigh((vectors * np.abs(values)) @ vectors.T + np.diag(extra))
-    return (vectors / np.sqrt(np.maximum(values, 1e-15 * values[-1]))).T * steps
 
 
 def laplace_draws(objective: Objective, mode: Minima, count: int, random: Any) -> Array:

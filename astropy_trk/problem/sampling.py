@@ -6,11 +6,12 @@ import numpy as np
 
 from .._typing import Array
 from ..engines.chains import MAX_RHAT, Chains, run_chains
+from ..engines.covariance import laplace_root
 from ..engines.newton import Minima
 from ..engines.proposal import Proposal
 from ..engines.unbounded import Unbounded
 from .default_priors import DefaultPriors
-from .modes import find_modes, laplace_draws, laplace_root
+from .modes import find_modes, laplace_draws
 from .verdict import Optimum
 
 __all__ = ["Samples", "sample"]

@@ -139,23 +139,23 @@ def _propagate(problem: Problem, params: Array, local: Curvature) -> tuple[Array
 
 
 def _scale_concern(problem: Problem, solution: Solution) -> str:
-    search, names = solution.search, problem.data.names
+    search = solution.search
     if search is None:
         return ""
-    if search.rule == "spread":
+    several, fallback = problem.objective.uncertain.sum() > 2, "scaled by its own total scatter"
+    missing = [axis for axis, root in search.extremes.items() if not root.found]
+    if several and (search.rule == "scatter" or (missing and search.rule == "optimum")):
         return (
-            "No optimum scale was found, so the data hardly determine the slope. Each axis was "
-            "scaled by its own standard deviation instead."
+            "The optimum scales do not exist, or are not unique, as is common with three or more "
+            f"axes. Each axis was {fallback} instead: see extremes for how much the scales matter."
         )
-    causes = []
-    for axis, root in search.extremes.items():
-        if not root.found and search.rule != "balance":
-            label = (
-                "ba"[axis] if len(names) == 2 else f"of the fit with all slop along {names[axis]}"
-            )
-            causes.append(
-                f"the scale {label} does not exist, and the limiting fit stands in for it"
-            )
+    causes = [
+        f"the scale {'a' if axis == max(np.flatnonzero(problem.objective.uncertain)) else 'b'} "
+        "does not exist, and the limiting fit stands in for it"
+        for axis in (missing if search.rule != "balance" else ())
+    ]
+    if search.rule == "scatter":
+        causes.append(f"there is no optimum scale, so each axis was {fallback}")
     if solution.has_rival:
         causes.append("the likelihood has more than one maximum")
     if not causes and len(search.extremes) > 1 and isinstance(problem.objective.surface, Flat):

@@ -21,7 +21,10 @@ def rounded(value: float, std: float) -> str:
     if not (np.isfinite(value) and np.isfinite(std) and std > 0):
         return f"{value:.6g}"
     last = int(np.floor(np.log10(std))) - 1
-    first = max(int(np.floor(np.log10(abs(value)))) if value else last, last)
+    first = int(np.floor(np.log10(abs(value)))) if value else last
+    # A value that its uncertainty dwarfs keeps two digits of its own.
+    last = first - 1 if first < last - 1 else last
+    first = max(first, last)
     if -7 <= last <= 3:
         return f"{round(value, -last):.{max(-last, 0)}f}"
     return f"{value:.{min(first - last, 15)}e}"
@@ -94,7 +97,7 @@ def _scale_lines(result: "FitResult") -> list[str]:
         kind = "at which the slop lies along one axis"
     else:
         kinds = {"optimum": "the optimum", "balance": "the balance scale of data with no slop"}
-        kind = kinds.get(own.rule, "the ratio of the standard deviations")
+        kind = kinds.get(own.rule, "from each axis's total scatter")
     line = f"Scale {_scale(result.scale)}, {kind}"
     if result.scale_limits is None:
         return [f"{line}."]
@@ -111,7 +114,7 @@ def _slop_lines(result: "FitResult") -> list[str]:
         return ["No slop was fitted."]
     if scatter == "normal":
         return ["Slop was fitted normal to the curve, in the scaled axes."]
-    line = f"Slop was fitted on {' and '.join(fitted)}."
+    line = f"Slop was fitted on {', '.join(fitted[:-2] + [' and '.join(fitted[-2:])])}."
     if scatter == "axes":
         choices = [f"'{name}'" for name in names if [name] != fitted]
         choices += ["'all'"] if len(fitted) < len(names) else []
@@ -128,7 +131,7 @@ def _scatter_lines(result: "FitResult") -> list[str]:
         )
     if np.isfinite(rows.p_value):
         line = f"Error bars alone: chi2 = {rows.chi2:.1f} for {round(rows.dof, 1)} dof"
-        line += f", p = {rows.p_value:.2g}."
+        line += f", p = {rows.p_value:.2g}." if rows.p_value > 1e-99 else ", p < 1e-99."
         if (
             rows.p_value < _POOR_P_VALUE
             and not problem.objective.upper[problem.objective.layout.slop].any()

@@ -7,7 +7,8 @@ import numpy as np
 
 from .._typing import Array
 from ..engines.newton import minimise
-from ..engines.scale import ScaleSearch, agreement, find_scale, log_scales
+from ..engines.extremes import log_scales
+from ..engines.scale import ScaleSearch, agreement, find_scale
 from ..engines.scale_roots import Root
 from ..inputs.columns import difference_unit, with_unit
 from ..inputs.options import read_scale, scale_unit
@@ -66,7 +67,13 @@ class Scales:
             and objective.statistic.scale == "optimum"
         ):
             return self.of_root(Root(self._optimum.params, True, 0 * objective.uncertain))
-        return self._factors(self._optimum.params[objective.layout.scale], search is not None)
+        return self._at(self._optimum.params, search)
+
+    def _at(self, params: Array, search: ScaleSearch | None) -> Array:
+        logs = params[self._objective.layout.scale]
+        if search is None:
+            return self._factors(logs, False)
+        return self._factors(np.where(search.held(self._objective), np.inf, logs), True)
 
     def of_root(self, root: Root) -> Array:
         return self._factors(log_scales(self._objective, root), True)
@@ -98,6 +105,8 @@ class Scales:
         assert self.search is not None
         if self.search is self._optimum.solution.search:
             return self._optimum.params
+        if self.search.held(self._objective).any():
+            return self.search.params
         return self._refit(self.search.params[None])[0]
 
     def extreme_columns(self) -> dict[str, Any]:
@@ -112,7 +121,7 @@ class Scales:
         place = 1 if len(names) == 2 else len(roots)
         labels.insert(place, "s0")
         fits.insert(place, self.middle)
-        factors.insert(place, self._factors(self.middle[self._objective.layout.scale], True))
+        factors.insert(place, self._at(self.middle, self.search))
         return {"fit": labels, **self._columns(np.array(fits), np.array(factors))}
 
     def columns_at(self, scales: Any) -> dict[str, Any]:
