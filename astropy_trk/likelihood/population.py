@@ -4,6 +4,7 @@ The true x follow a mixture of Gaussians. Its parameters are each Gaussian's mea
 one's width, then the log odds of each but the first against the first.
 """
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,10 @@ from scipy import special
 from .._typing import Array
 from .ellipse import Ellipse
 from .points import Points
-from .surfaces import Flat, Surface
+from .quadrature import Integrand, factor_penalty, integrate, relative_density
+from .surfaces import Curved, Flat, Surface
 
 __all__ = ["mixture_terms", "population_terms", "split_mixture"]
-
-_HALF_RANGE = 7.0  # of the quadrature, in standard deviations of the true x given the measured
-_MIN_NODES, _MAX_NODES = 24, 1024
-_NODE_BLOCK = 32_768
 
 
 def split_mixture(mixture: Array) -> tuple[Array, Array, Array]:
@@ -33,8 +31,8 @@ def _sum_densities(terms: Any) -> Array:
     """Add densities that are given as -2 ln, along the first axis."""
     if len(terms) == 1:
         return terms[0]
-    least = np.min(terms, axis=0)
-    return least - 2 * np.log(np.exp(0.5 * (least - terms)).sum(axis=0))
+    least = reduce(np.minimum, terms)
+    return least - 2 * np.log(sum(relative_density(least - term) for term in terms))
 
 
 def _gaussian(offset: Array, variance: Array) -> Array:
@@ -43,6 +41,8 @@ def _gaussian(offset: Array, variance: Array) -> Array:
 
 def _components(mixture: Array) -> Any:
     """Yield each Gaussian's (K, 1) mean, variance and -2 ln(fraction)."""
+    if mixture.shape[1] == 2:
+        return [(mixture[:, :1], mixture[:, 1:] ** 2, 0.0)]
     means, widths, fractions = (part.T[:, :, None] for part in split_mixture(mixture))
     return zip(means, widths**2, -2 * fractions)
 
@@ -57,98 +57,131 @@ def population_terms(
     surface: Surface, values: Array, mixture: Array, points: Points, ellipse: Ellipse
 ) -> Array:
     """Return each point's -2 ln L, as a (K, N) array."""
-    x, y = points.coords
-    x_variance, y_variance = points.variance[0], ellipse.variance[1]
-    covariance = ellipse.cross.get((0, 1))
-    # Given the error in x, the error in y has a known part and a smaller variance.
-    tilt: Any = 0.0
-    if covariance is not None:
-        tilt = np.where(x_variance > 0, covariance / x_variance, 0.0)
-        y_variance = y_variance - tilt * covariance
-
+    if isinstance(surface, Flat):
+        parts = _components(mixture)
+        return _sum_densities([_on_line(values, points, ellipse, *part) for part in parts])
+    shape = (len(mixture), len(points))
     terms = []
     for mean, variance, cost in _components(mixture):
-        total = variance + x_variance
-        offset, share = x - mean, x_variance / total
-        true_x, true_variance = x - share * offset, share * variance
-        if isinstance(surface, Flat):
-            rise = values[1, :, None] - tilt
-            residual = y - tilt * x - values[0, :, None] - rise * true_x
-            term = _y_term(residual, rise * rise * true_variance + y_variance, points)
-        else:
-            term = _integrate(surface, values, points, (true_x, true_variance), y_variance, tilt)
-        term += _gaussian(offset, total) + cost
-        if points.limit is not None and points.limit[0].any():
-            rows = np.flatnonzero(points.limit[0])
-            part = ellipse.pick(term.shape, np.s_[:, rows])
-            term[:, rows] = cost + _x_limits(
-                surface, values, points.take(rows), part, mean, variance
-            )
-        terms.append(term)
+        term = np.empty(shape)
+        for rows, kind in _kinds(points):
+            spread = np.broadcast_to(ellipse.variance[1], shape)[:, rows]
+            term[:, rows] = _on_curve(surface, values, kind, spread, mean, variance)
+        terms.append(term + cost)
     return _sum_densities(terms)
 
 
-def _y_term(residual: Array, variance: Array, points: Points) -> Array:
-    """Return -2 ln of the density of each y, or of its probability if it is a limit."""
-    term = _gaussian(residual, variance)
-    if points.limit is not None:
-        rows = np.flatnonzero(points.limit[1])
-        width = np.sqrt(np.broadcast_to(variance, term.shape)[..., rows])
-        term[..., rows] = -2 * special.log_ndtr(points.limit[1, rows] * residual[..., rows] / width)
-    return term
-
-
-def _integrate(
-    surface: Surface,
-    values: Array,
-    points: Points,
-    true_x: tuple[Array, Array],
-    y_variance: Array,
-    tilt: Any,
+def _on_line(
+    values: Array, points: Points, ellipse: Ellipse, mean: Array, variance: Array, cost: Any
 ) -> Array:
-    """Average the density of y over each point's Gaussian of true x, by the trapezoid rule."""
-    (x, y), centre, width = points.coords, true_x[0], np.sqrt(true_x[1])
-
-    def residuals(nodes: Array) -> Array:
-        at = centre + width * nodes[:, None, None]
-        return y - surface.height(values[:, None, :, None], [at]) - tilt * (x - at)
-
-    if not points.has_errors[0]:
-        return _y_term(residuals(np.zeros(1))[0], y_variance, points)
-    # The rule converges exponentially once its nodes are as close as the narrowest peak is wide.
-    swing = np.diff(residuals(np.linspace(-3.0, 3.0, 4)), axis=0) / 2
-    sharpness = np.sqrt(1 + np.fmax.reduce(swing * swing / y_variance, axis=None, initial=0.0))
-    count = int(np.clip(2.2 * _HALF_RANGE * sharpness, _MIN_NODES, _MAX_NODES))
-    nodes, spacing = np.linspace(-_HALF_RANGE, _HALF_RANGE, count, retstep=True)
-    parts = []
-    for block in np.array_split(nodes, min(count, 1 + count * centre.size // _NODE_BLOCK)):
-        terms = _y_term(residuals(block), y_variance, points) + block[:, None, None] ** 2
-        parts.append(_sum_densities(np.fmin(terms, 1e300)))
-    return _sum_densities(parts) + np.log(2 * np.pi / spacing**2)
-
-
-def _x_limits(
-    surface: Surface, values: Array, points: Points, ellipse: Ellipse, mean: Array, variance: Array
-) -> Array:
-    """Return -2 ln of the density of y, times the probability that x is beyond its limit."""
-    assert points.limit is not None
-    (x, y), side = points.coords, points.limit[0]
+    """Return the terms for one Gaussian, under which x and y are a bivariate Gaussian."""
+    (x, y), (height, slope) = points.coords, values[:, :, None]
     x_variance, y_variance = points.variance[0], ellipse.variance[1]
-    covariance = ellipse.cross.get((0, 1), 0.0)
-    if isinstance(surface, Flat):
-        height, slope = values[:, :, None]
-        offset, total = y - height - slope * mean, slope * slope * variance + y_variance
-        shared = slope * variance + covariance
-        width = np.sqrt(variance + x_variance - shared * shared / total)
-        z = side * (x - mean - shared * offset / total) / width
-        return _gaussian(offset, total) - 2 * special.log_ndtr(z)
+    covariance = ellipse.cross.get((0, 1))
+    dx, dy = x - mean, y - (height + slope * mean)
+    total, shared = x_variance + variance, slope * variance
+    determinant = total * y_variance
+    determinant += (slope * shared) * x_variance
+    if covariance is not None:
+        determinant -= covariance * (covariance + 2 * shared)
+        shared = shared + covariance
+    # The residual of y given x, times the variance of x.
+    gap = dy * total
+    gap -= shared * dx
+    terms = gap * gap
+    terms /= determinant
+    terms += dx * dx
+    terms /= total
+    terms += np.log(determinant)
 
-    # The limit says little about the true x, so the nodes span the whole population.
-    nodes, spacing = np.linspace(-_HALF_RANGE, _HALF_RANGE, _MAX_NODES, retstep=True)
-    at = mean + np.sqrt(variance) * nodes[:, None, None]
-    offset = y - surface.height(values[:, None, :, None], [at])
-    # A node stands for its whole cell, which keeps the sum smooth when x has no error bar.
-    width = np.sqrt(x_variance - covariance**2 / y_variance + spacing**2 * variance / 4)
-    z = side * (x - at - covariance * offset / y_variance) / width
-    terms = _gaussian(offset, y_variance) - 2 * special.log_ndtr(z) + nodes[:, None, None] ** 2
-    return _sum_densities(np.fmin(terms, 1e300)) + np.log(2 * np.pi / spacing**2)
+    for axis in (0, 1) if points.limit is not None else ():
+        assert points.limit is not None
+        if len(rows := np.flatnonzero(points.limit[axis])):
+
+            def pick(value: Array, rows: Array = rows) -> Array:
+                return np.broadcast_to(value, terms.shape).take(rows, axis=1)
+
+            # The density of the measured axis, times the probability of the other given it.
+            known, limited = (pick(dx), pick(dy)) if axis else (pick(dy), pick(dx))
+            spread = pick(total) if axis else pick(y_variance) + slope * slope * variance
+            z = (limited * spread - pick(shared) * known) / np.sqrt(pick(determinant) * spread)
+            beyond = special.log_ndtr(points.limit[axis, rows] * z)
+            terms[:, rows] = _gaussian(known, spread) - 2 * beyond
+    return terms + cost if np.ndim(cost) else terms
+
+
+def _kinds(points: Points) -> list[tuple[Any, Points]]:
+    """Split the rows by which axis is a limit, and by whether x is exact."""
+    code = (points.variance[0] == 0).astype(int)
+    if points.limit is not None:
+        code += 2 * (points.limit[0] != 0) + 4 * (points.limit[1] != 0)
+    if (code == code[0]).all():
+        return [(slice(None), points)]
+    return [(code == value, points.take(code == value)) for value in np.unique(code)]
+
+
+def _on_curve(
+    surface: Curved, values: Array, points: Points, y_variance: Array, mean: Array, variance: Array
+) -> Array:
+    """Return the terms for one Gaussian, and for rows of one kind."""
+    (x, y), x_variance, shape = points.coords, points.variance[0], y_variance.shape
+    x_side, y_side = np.zeros_like(points.coords) if points.limit is None else points.limit
+    x_limited, y_limited, exact = bool(x_side[0]), bool(y_side[0]), x_variance[0] == 0
+    covariance = points.cross.get((0, 1), 0.0)
+    # With no width in y the integral has a limit, but no nodes would find it.
+    y_variance = np.maximum(y_variance, 1e-14 * x_variance)
+
+    # Given the error on one axis, that on the other has a known part and a smaller variance.
+    tilt: Any = 0.0
+    if x_limited:
+        terms, centre, width = np.log(y_variance), mean, np.sqrt(variance)
+    else:
+        total, offset = variance + x_variance, x - mean
+        share, tilt = x_variance / total, 0.0 if exact else covariance / x_variance
+        centre, width = x - share * offset, np.sqrt(share * variance)
+        y_variance = y_variance - tilt * covariance
+        terms = _gaussian(offset, total) + (0.0 if y_limited else np.log(y_variance))
+
+    def flat(*fields: Any) -> Array:
+        return np.array([np.broadcast_to(field, shape) for field in fields]).reshape(
+            len(fields), -1
+        )
+
+    gain = (y_side if y_limited else 1.0) / np.sqrt(y_variance)
+    fields = flat(centre, width, y - tilt * x, tilt, gain)
+    tilted = bool(np.any(tilt))
+
+    def y_residual(t: Array, index: Array) -> tuple[Array, Array]:
+        centre, width, level, tilt, gain = fields.take(index, axis=1)
+        at = t * width
+        at += centre
+        residual = level - surface.height(values.take(index // shape[1], axis=1), [at])
+        if tilted:
+            residual += tilt * at
+        residual *= gain
+        return at, residual
+
+    integrand = Integrand(lambda t, index: [y_residual(t, index)[1]], (y_limited,))
+    if x_limited and exact:
+        # The true x is a truncated Gaussian, which a smooth map turns into a whole one.
+        inside, side = flat(special.log_ndtr(x_side * (x - mean) / width), x_side)
+        terms = terms - 2 * inside.reshape(shape)
+
+        def truncated(t: Array, index: Array) -> list[Array]:
+            t = side[index] * special.ndtri_exp(special.log_ndtr(t) + inside[index])
+            return [y_residual(t, index)[1]]
+
+        integrand = Integrand(truncated, (False,))
+    elif x_limited:
+        drag = covariance / np.sqrt(y_variance)
+        edges = flat(x, drag, x_side / np.sqrt(x_variance - drag * drag))
+
+        def blurred(t: Array, index: Array) -> list[Array]:
+            (at, residual), (x, drag, gain) = y_residual(t, index), edges.take(index, axis=1)
+            return [residual, (x - at - drag * residual) * gain]
+
+        integrand = Integrand(blurred, (False, True))
+    elif exact:
+        residual = (y - surface.height(values[:, :, None], [x])) * gain
+        return terms + factor_penalty(residual, y_limited)
+    return terms + integrate(integrand, y_variance.size).reshape(shape)
