@@ -93,11 +93,14 @@ def model_table(choices=CHOICES):
             told = table if direction == "both" else ranked(TRKFitter(slop=direction), data)
             # The second opinion is absent if TRK could not be refitted at one scale.
             gaps = table.columns.get("trk_delta_bic"), table["delta_bic"], told["delta_bic"]
-            picks.append([gap is not None and gap.tolist()[bend > 0] == 0 for gap in gaps])
-        counts = [f"{count} of {trials}" for count in np.sum(picks, axis=0)]
-        counts[-1] = "n/a" if direction == "both" else counts[-1]
-        rows.append(("broken" if bend else "line", points, direction, *counts))
-    return Table(rows=rows, names=("truth", "points", "scatter", "trk", "population", "trk, told"))
+            right = [gap is not None and gap.tolist()[bend > 0] == 0 for gap in gaps]
+            warned = "prefers another model" in table["note"][0]
+            picks.append([*right, not (right[1] or warned)])
+        counts = np.sum(picks, axis=0).astype(str).tolist()
+        counts[2] = "n/a" if direction == "both" else counts[2]
+        rows.append(("broken" if bend else "line", points, direction, trials, *counts))
+    names = ("truth", "points", "scatter", "trials", "trk", "population", "trk, told", "unwarned")
+    return Table(rows=rows, names=names)
 
 
 if __name__ == "__main__":
