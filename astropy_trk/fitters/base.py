@@ -1,6 +1,7 @@
 """The call that all the fitters share."""
 
 import warnings
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from astropy.modeling.core import Model
@@ -130,19 +131,21 @@ class _BaseFitter(Fitter):
         check_model(model)
         if maxiter < 1:
             raise ValueError(f"maxiter must be at least 1, not {maxiter}.")
-        if isinstance(equivalencies, list):
+        if not (equivalencies is None or isinstance(equivalencies, Mapping)):
             equivalencies = dict.fromkeys(model.inputs, equivalencies)
         keywords = {name: arguments[name] for name in DATA_KEYWORDS}
 
+        data = read_data(
+            x, y, z, keywords, n_inputs=model.n_inputs, filter_non_finite=filter_non_finite
+        )
+
         @quietly
         def fit() -> "FitResult":
-            data = read_data(
-                x, y, z, keywords, n_inputs=model.n_inputs, filter_non_finite=filter_non_finite
-            )
             return self._fit(ModelFunction(model, data, equivalencies), data, options, maxiter)
 
-        self.result = result = fit()
+        result = fit()
         fitted = result._fitted_model(model if inplace else None)
+        self.result = result
         concerns = " ".join(result._optimum.concerns)
         self.fit_info.update(
             x=result._optimum.values[result._optimum.problem.function.free],

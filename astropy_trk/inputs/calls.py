@@ -11,7 +11,7 @@ from astropy.modeling.parameters import ParameterError
 from .._typing import Array
 from .columns import difference_unit, with_unit
 
-__all__ = ["OUT_OF_DOMAIN", "Evaluator", "call_with_units", "close", "in_unit", "real_call"]
+__all__ = ["OUT_OF_DOMAIN", "Evaluator", "close", "in_unit", "real_call"]
 
 # Takes p parameter arrays and the inputs, all plain and all broadcasting together, and returns
 # plain values in the data's unit.
@@ -21,21 +21,14 @@ Evaluator = Callable[[Any, Sequence[Array]], Array]
 OUT_OF_DOMAIN = (ValueError, ArithmeticError, ParameterError)
 
 
-def call_with_units(
-    model: Model, inputs: Sequence[Array], units: Sequence[Any], equivalencies: Mapping | None
-) -> Array:
-    """Call a model, and return its values in the last of the ``units``."""
-    quantities = [with_unit(values, unit) for values, unit in zip(inputs, units)]
-    keywords = {"equivalencies": equivalencies} if equivalencies else {}
-    return in_unit(model(*quantities, **keywords), units[-1])
-
-
 def real_call(
     model: Model, units: Sequence[Any], equivalencies: Mapping | None, values: Any, inputs: Any
 ) -> Array:
-    """Set one parameter vector on the model, and call it."""
+    """Set one parameter vector, call the model, and return its values in the last unit."""
     model.parameters = values
-    return call_with_units(model, inputs, units, equivalencies)
+    quantities = map(with_unit, inputs, units)
+    keywords = {"equivalencies": equivalencies} if equivalencies else {}
+    return in_unit(model(*quantities, **keywords), units[-1])
 
 
 def in_unit(output: Any, unit: Any) -> Array:

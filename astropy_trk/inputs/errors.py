@@ -74,6 +74,7 @@ def read_errors(
     return minus, plus, {} if correlation is None else {(0, 1): correlation}
 
 
+@np.errstate(all="ignore")
 def _read_covariance(
     rows: Rows, argument: Any, units: tuple, spared: list
 ) -> tuple[Array, Array, dict[tuple[int, int], Array]]:

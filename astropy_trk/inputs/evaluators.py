@@ -28,7 +28,7 @@ def candidates(
     samples = [*map(with_unit, probe, units)]
     for plain in (True, False):
         # A part of a compound model may not be callable on its own.
-        with suppress(*OUT_OF_DOMAIN, TypeError):
+        with suppress(*OUT_OF_DOMAIN, u.UnitsError, TypeError):
             yield compile_with_units(model, samples, units[-1], equivalencies, plain)
 
 
@@ -68,6 +68,10 @@ def choose_evaluator(
 def one_by_one(evaluate: Evaluator, extent: Array, values: Any, inputs: Sequence[Array]) -> Array:
     """Evaluate each distinct parameter vector in turn, with NaN where the model refuses."""
     values = np.asarray(values)
+    if values.shape[-1] == 1 and values.ndim == 3 and all(np.ndim(x) == 1 for x in inputs):
+        # Each vector sees all the inputs once, as a model that is not pointwise must.
+        whole = np.array(np.broadcast_arrays(*inputs))
+        return np.array([_where_defined(evaluate, extent, v, whole) for v in values[..., 0].T])
     shape = np.broadcast_shapes(values.shape[1:], *(np.shape(x) for x in inputs))
     vectors = values.reshape(len(values), -1).T
     # Equal vectors come in runs, so numbering the runs sorts every point to its vector.
@@ -76,16 +80,19 @@ def one_by_one(evaluate: Evaluator, extent: Array, values: Any, inputs: Sequence
     order = np.argsort(runs, kind="stable")
     flat = np.array([np.broadcast_to(x, shape).ravel()[order] for x in inputs])
     edges = np.searchsorted(runs[order], np.arange(fresh.sum() + 1))
-    output = np.full(len(runs), np.nan)
+    output = np.empty(len(runs))
     for vector, start, stop in zip(vectors[fresh], edges[:-1], edges[1:]):
-        part, rows = flat[:, start:stop], order[start:stop]
-        try:
-            output[rows] = np.ravel(evaluate(vector[:, None], list(part)))
-        except OUT_OF_DOMAIN:
-            # It may be only the inputs beyond the data's range that the model objects to.
-            among = ((part >= extent[:, :1]) & (part <= extent[:, 1:])).all(axis=0)
-            try:
-                output[rows[among]] = np.ravel(evaluate(vector[:, None], list(part[:, among])))
-            except OUT_OF_DOMAIN:
-                continue
+        output[order[start:stop]] = _where_defined(evaluate, extent, vector, flat[:, start:stop])
     return output.reshape(shape)
+
+
+def _where_defined(evaluate: Evaluator, extent: Array, vector: Array, inputs: Array) -> Array:
+    output = np.full(inputs.shape[1], np.nan)
+    try:
+        output[:] = np.ravel(evaluate(vector[:, None], list(inputs)))
+    except OUT_OF_DOMAIN:
+        # It may be only the inputs beyond the data's range that the model objects to.
+        among = ((inputs >= extent[:, :1]) & (inputs <= extent[:, 1:])).all(axis=0)
+        with suppress(*OUT_OF_DOMAIN):
+            output[among] = np.ravel(evaluate(vector[:, None], list(inputs[:, among])))
+    return output

@@ -11,7 +11,7 @@ import numpy as np
 from astropy import constants
 from astropy import units as u
 from astropy.modeling.core import Model
-from astropy.modeling.functional_models import Const1D
+from astropy.modeling.functional_models import Const1D, Trapezoid1D
 from astropy.modeling.physical_models import NFW, BlackBody
 from astropy.modeling.powerlaws import SmoothlyBrokenPowerLaw1D
 
@@ -26,10 +26,6 @@ _HERTZ_ANGSTROMS = constants.c.to_value(u.Hz * u.AA)
 def formula(model: Model) -> Callable[..., Any]:
     """Return a stand-in for ``model.evaluate`` on plain arrays, in the model's own units."""
     kind = type(model)
-    if kind is Const1D:
-        return _constant
-    if kind is SmoothlyBrokenPowerLaw1D:
-        return _smoothly_broken_power_law
     if kind is NFW:
         return partial(_nfw, model.density_delta.to_value(model.mass.unit / u.kpc**3))
     if kind is BlackBody:
@@ -40,11 +36,18 @@ def formula(model: Model) -> Callable[..., Any]:
         per_angstrom = 2 * constants.h * constants.c**2 / u.AA**5
         if per_angstrom.unit.is_equivalent(wanted):
             return partial(_planck_per_angstrom, per_angstrom.to_value(wanted))
-    return model.evaluate
+    return _FORMULAS.get(kind, model.evaluate)
 
 
 def _constant(x: Any, amplitude: Array) -> Any:
     return 0 * x + amplitude
+
+
+def _trapezoid(x: Array, amplitude: Array, x_0: Array, width: Array, slope: Array) -> Array:
+    ramp = amplitude / slope
+    if not np.minimum(ramp, width).min() > 0:
+        return Trapezoid1D.evaluate(x, amplitude, x_0, width, slope)
+    return amplitude * np.minimum(np.maximum(1 + (width / 2 - np.abs(x - x_0)) / ramp, 0.0), 1.0)
 
 
 def _smoothly_broken_power_law(
@@ -68,3 +71,10 @@ def _planck_per_hertz(factor: float, x: Array, temperature: Array, scale: Array)
 def _planck_per_angstrom(factor: float, x: Array, temperature: Array, scale: Array) -> Array:
     exponent = _KELVIN_PER_HERTZ * _HERTZ_ANGSTROMS / (x * temperature)
     return factor * scale / (x**5 * np.expm1(exponent))
+
+
+_FORMULAS: dict[type, Callable[..., Any]] = {
+    Const1D: _constant,
+    SmoothlyBrokenPowerLaw1D: _smoothly_broken_power_law,
+    Trapezoid1D: _trapezoid,
+}

@@ -1,7 +1,6 @@
 """An astropy Model as a batched function of its free parameters."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -17,7 +16,7 @@ from .calls import OUT_OF_DOMAIN, Evaluator, close, real_call
 from .data import Data
 from .evaluators import candidates, choose_evaluator, one_by_one
 from .implied_units import copy_units, leaves
-from .model_units import agree_units
+from .model_units import Agreement, agree_units
 from .ties import Ties
 
 __all__ = ["ModelFunction", "check_model"]
@@ -65,17 +64,6 @@ def _jitter(size: int) -> Array:
     return np.random.default_rng(0).uniform(0.02, 0.2, (2, size))
 
 
-@contextmanager
-def _blaming_the_start() -> Iterator[None]:
-    try:
-        yield
-    except u.UnitsError:
-        raise
-    except OUT_OF_DOMAIN as error:
-        message = f"The model cannot be evaluated at its starting values: {error}"
-        raise ValueError(message) from error
-
-
 class ModelFunction:
     """Evaluates a model on plain arrays in the data's units. Parameters keep their own units."""
 
@@ -89,14 +77,13 @@ class ModelFunction:
         self.probe = list(inputs[:, :: -(-len(data) // _PROBE_POINTS)])
         self.trials = self._choose_trials()
 
-        # Units are judged where no zero can hide a mismatch, and any feature is among the data.
         self._ties: Ties | None = None
-        typical = self.complete(self.trials[-2:-1])[:, 0]
+        agreed = Agreement(model, None, model, None)
         if any(data.units) or any(self.units):
-            typical[[i for i in self.tied if typical[i] == 0]] = 0.1
-            model.parameters = typical
-        with _blaming_the_start():
-            agreed = agree_units(model, self.probe, data.units, equivalencies)
+            # A zero suits any unit, so it would hide a mismatch.
+            trials = self.complete(self.trials[:-3:-1]).T
+            trials[:, self.tied] += 0.1 * (trials[:, self.tied] == 0)
+            agreed = agree_units(model, trials, self.probe, data.units, equivalencies)
         model, self._template = agreed.working, agreed.returned
         self.units = [getattr(self._template, name).unit for name in self.names]
         if self.tied:
@@ -204,12 +191,15 @@ class ModelFunction:
     def _real_curves(self, values: Array) -> Array:
         """Call the model for each trial. The start replaces any trial that it refuses."""
         curves = np.empty((len(self.trials), len(self.probe[0])))
-        with _blaming_the_start():
-            curves[0] = self._single(values[:, 0], self.probe)
-        for row in range(1, len(curves)):
+        for row in range(len(curves)):
             try:
                 curves[row] = self._single(values[:, row], self.probe)
-            except OUT_OF_DOMAIN:
+            except OUT_OF_DOMAIN as error:
+                if isinstance(error, u.UnitsError):
+                    raise
+                if row == 0:
+                    message = f"The model cannot be evaluated at its starting values: {error}"
+                    raise ValueError(message) from error
                 self.trials[row], values[:, row] = self.trials[0], values[:, 0]
                 curves[row] = curves[0]
         return curves

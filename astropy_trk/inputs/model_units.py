@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 from astropy import units as u
 from astropy.modeling.core import Model
 
 from .._typing import Array
-from .calls import OUT_OF_DOMAIN, call_with_units, close
+from .calls import OUT_OF_DOMAIN, close, real_call
 from .columns import difference_unit
 from .implied_units import adopt_units, has_units, infer_units, leaves
 
@@ -17,7 +17,7 @@ __all__ = ["Agreement", "agree_units"]
 
 _MISMATCH = (u.UnitsError, TypeError)
 # A wrong guess at the units can fail anywhere in a model's own code.
-_BAD_GUESS = (*OUT_OF_DOMAIN, TypeError, KeyError, AttributeError)
+_BAD_GUESS = (*OUT_OF_DOMAIN, *_MISMATCH, KeyError, AttributeError)
 
 
 class Agreement(NamedTuple):
@@ -30,19 +30,34 @@ class Agreement(NamedTuple):
 
 
 def agree_units(
-    model: Model, probe: Sequence[Array], units: Sequence[Any], equivalencies: Mapping | None
+    model: Model,
+    trials: Array,
+    probe: Sequence[Array],
+    units: Sequence[Any],
+    equivalencies: Mapping | None,
 ) -> Agreement:
-    """Decide how to call a model on the data, and give it the units that it lacks."""
+    """Decide how to call a model on the data, and give it the units that it lacks.
+
+    Units are judged at each of the (K, p) ``trials``, since ``x**b`` suits any where b is 1.
+    """
     unitless, bare = all(unit is None for unit in units), (None,) * len(units)
-    call = partial(call_with_units, inputs=probe, equivalencies=equivalencies)
+
+    def call(candidate: Model, units: Sequence[Any]) -> Array:
+        curves = np.full((len(trials), len(probe[0])), np.nan)
+        for curve, values in zip(curves, trials):
+            try:
+                curve[:] = real_call(candidate, units, equivalencies, values, probe)
+            except OUT_OF_DOMAIN as error:
+                if isinstance(error, u.UnitsError):
+                    raise
+        return curves
 
     def attempt(candidate: Model, units: Sequence[Any]) -> Array | None:
         with suppress(*_BAD_GUESS):
-            return call(candidate, units=units)
+            curves = call(candidate, units)
+            return None if np.isnan(curves).all() else curves
         return None
 
-    if unitless and not any(getattr(model, name).unit is not None for name in model.param_names):
-        return Agreement(model, None, model, None)
     if not has_units(model) and (plain := attempt(model, bare)) is not None:
         # Bare numbers are the fastest to fit, if the data's units then make the same curve.
         for dressed in _guesses(model, probe, units):
@@ -57,7 +72,7 @@ def agree_units(
         return Agreement(model, None, model, None)
 
     try:
-        call(model, units=units)
+        own = call(model, units)
     except _MISMATCH as error:
         for dressed in _guesses(model, None, units):
             if attempt(dressed, units) is not None:
@@ -71,6 +86,12 @@ def agree_units(
         raise u.UnitsError(
             f"The model's units do not suit the data's ({described}): {error}"
         ) from None
+    if any(units[:-1]) and not model.input_units:
+        # It may work only by dropping the unit of x, as Sine1D does with a bare frequency.
+        for dressed in _guesses(model, None, units):
+            curve = attempt(dressed, units)
+            if curve is not None and close(curve, own, 1e-9):
+                return Agreement(dressed, units, dressed, units)
     return Agreement(model, units, model, units)
 
 

@@ -72,7 +72,7 @@ class Rows:
             found |= bad
         if found.any():
             message = f"Left out non-finite input in {name_rows(np.flatnonzero(found))}."
-            warnings.warn(message, AstropyUserWarning, stacklevel=2)
+            warnings.warn(message, AstropyUserWarning, stacklevel=4)
             self.dropped |= found
 
     def refuse(self, bad: Array, problem: str, remedy: str) -> None:

@@ -103,7 +103,10 @@ class RelationBuilder:
     def _polynomial(self, frame: Frame, terms: Array) -> Relation:
         points = scaled_points(self.data, frame)
         offset, basis = terms[0], terms[1:].T
-        chart, effects, idle = self._linear_chart(basis, _degree_order(basis))
+        # Terms of different degrees are independent, however little an offset leaves between them.
+        distinct = len(set(_degrees(basis).tolist())) == basis.shape[1]
+        order, origin = _degree_order(basis), np.zeros(basis.shape[1])
+        chart, effects, idle = self._chart(basis, order, origin, 0.0 if distinct else _EXACT)
         # Once more on the data themselves, now that nothing cancels.
         powers = points.detections.coords[0, :, None] ** np.arange(len(basis))
         weights = self._weights(points.detections)[:, None]
@@ -212,9 +215,13 @@ class RelationBuilder:
         return np.sqrt(squares / squares.mean())
 
 
+def _degrees(basis: Array) -> Array:
+    """Return the highest power of x that each parameter affects."""
+    return ((basis != 0) * np.arange(len(basis))[:, None]).max(axis=0)
+
+
 def _degree_order(basis: Array) -> Array:
-    """Order parameters by the highest power of x that they affect."""
-    return np.argsort(((basis != 0) * np.arange(len(basis))[:, None]).max(axis=0), kind="stable")
+    return _degrees(basis).argsort(kind="stable")
 
 
 def _least_squares(design: Array, target: Array, chart: Chart) -> Array:

@@ -32,10 +32,11 @@ def column(values: Any, unit: Any = None) -> Any:
     """Return a float column with its unit, masked where it is NaN."""
     values = np.array(values, float, ndmin=1)
     missing = np.isnan(values)
-    if not missing.any():
+    # astropy cannot mask a Quantity in ABmag or dex(Msun), so there the NaN has to stand.
+    if not missing.any() or isinstance(unit, u.FunctionUnitBase):
         return with_unit(values, unit)
-    if unit is None or isinstance(unit, u.FunctionUnitBase):
-        return MaskedColumn(values, mask=missing, unit=unit)
+    if unit is None:
+        return MaskedColumn(values, mask=missing)
     return Masked(with_unit(values, unit), mask=missing)
 
 
