@@ -1,5 +1,6 @@
 """Sphinx settings. The manual builds without a network, and with warnings as errors."""
 
+import doctest
 import os
 from importlib.metadata import version as installed_version
 
@@ -41,6 +42,9 @@ plot_html_show_formats = False
 plot_html_show_source_link = False
 plot_rcparams = {"figure.figsize": (6.4, 4.4)}
 plot_apply_rcparams = True
+# The plot directive parses doctests, and rejects pytest-doctestplus's flags unless it knows them.
+for flag in ("FLOAT_CMP", "IGNORE_OUTPUT", "IGNORE_WARNINGS"):
+    doctest.register_optionflag(flag)
 
 html_theme = "alabaster"
 html_title = project
@@ -50,3 +54,12 @@ html_theme_options = {
     "sidebar_width": "240px",
     "code_font_size": "0.8em",
 }
+
+
+def _as_plain_text(app, env, node, text):
+    """Docstrings inherited from astropy link to its manual, which is out of reach offline."""
+    return text if node["reftarget"].startswith("astropy:") else None
+
+
+def setup(app):
+    app.connect("missing-reference", _as_plain_text, priority=900)

@@ -214,6 +214,11 @@ class TestFit:
         assert_allclose(curve(ax, "D05")[1], other.model(curve(ax, "D05")[0]))
         assert [a.get_linestyle() for a in ax.lines if a.get_label() in legend(ax)] == ["-", "--"]
 
+    def test_overlay_shows_the_errors_that_any_fit_used(self, line):
+        ax = plot_fit({"y errors": fit(IN_Y), "both": line})
+        assert len(drawn(ax, "points")) == 1
+        assert len(segments(ax, "x bars")) == 10
+
     def test_overlay_tells_different_data_apart(self, line):
         ax = plot_fit({"low": line, "high": fit(TEN | {"y": TEN["y"] + 1})})
         assert [points.get_marker() for points in drawn(ax, "points")] == ["o", "s"]

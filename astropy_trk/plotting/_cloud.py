@@ -24,8 +24,9 @@ class Cloud(NamedTuple):
     def take(self, rows: Array) -> "Cloud":
         return Cloud(*(array[..., rows] for array in self))
 
-    def same_as(self, other: "Cloud") -> bool:
-        return all(map(np.array_equal, self, other))
+    def detail(self) -> int:
+        """Return how many error bars, limits and correlations there are to draw."""
+        return sum(int(np.count_nonzero(array)) for array in self[1:])
 
 
 def axis_names(data: Data, labels: Sequence[str] | None) -> Sequence[str]:

@@ -131,6 +131,10 @@ def _draw_arrows(ax: Axes, values: Array, axis: int, side: int, color: Any, size
         gid=f"{'xy'[axis]} {'upper' if side > 0 else 'lower'} limits",
     )
 
+    # Autoscaling sees only an arrow's tail, so leave room for its head.
+    margin = max(mpl.rcParams["axes.ymargin" if axis else "axes.xmargin"], 0.08)
+    (ax.set_ymargin if axis else ax.set_xmargin)(margin)
+
     def point(_: Any = None) -> None:
         inverted = (ax.xaxis, ax.yaxis)[axis].get_inverted()
         vertices = _ARROW * (side if inverted else -side)

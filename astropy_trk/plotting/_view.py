@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 
 from .._quiet import quietly
 from .._typing import Array
@@ -15,6 +16,7 @@ __all__ = ["FitView", "check_names", "plain"]
 
 # The step for slopes, as a fraction of each input's range.
 _STEP = 1e-6
+_NODES = 800
 
 
 def plain(column: Any) -> Array:
@@ -63,11 +65,6 @@ class FitView:
     def is_pointwise(self) -> bool:
         """Whether the curve can be evaluated anywhere but at the data, unlike a convolution."""
         return getattr(self._problem.objective.surface, "pointwise", True)
-
-    @property
-    def is_refined(self) -> bool:
-        """Whether a grid was zoomed until it resolved its peak."""
-        return self.result._fit.refined is not self.result._fit.requested
 
     def value(self, name: str) -> float:
         return float(plain(self.result[name]))
@@ -121,4 +118,16 @@ class FitView:
             for name in reversed(order[len(names) :]):
                 density = np.abs(np.trapezoid(density, axes[name]))
         sorting = [np.argsort(axes[name]) for name in names]
-        return [axes[name][s] for name, s in zip(names, sorting)], density[np.ix_(*sorting)]
+        nodes, density = [axes[n][s] for n, s in zip(names, sorting)], density[np.ix_(*sorting)]
+        refined = zoom and self.result._fit.refined is not self.result._fit.requested
+        return _smoothed(nodes, density) if refined else (nodes, density)
+
+
+def _smoothed(axes: list[Array], density: Array) -> tuple[list[Array], Array]:
+    """Interpolate a grid that resolves the peak: cells fine enough to sum still look jagged."""
+    for index, axis in enumerate(axes):
+        if len(axis) < _NODES:
+            places = np.linspace(0, len(axis) - 1, _NODES)
+            axes[index] = np.interp(places, np.arange(len(axis)), axis)
+            density = CubicSpline(axis, density, axis=index)(axes[index])
+    return axes, np.maximum(density, 0.0)

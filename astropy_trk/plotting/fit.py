@@ -12,7 +12,7 @@ from ..inputs.columns import read_column
 from ._bands import curve_inputs, draw_envelopes, read_sigmas, typical_slop, unscaled
 from ._cloud import Cloud, against_input, axis_names, edge_on
 from ._marks import draw_cloud
-from ._style import axis_label, colour, dashes, marker, panels, percent
+from ._style import axis_label, colour, dashes, ink, line_width, marker, panels, percent
 from ._view import FitView
 
 __all__ = ["plot_fit"]
@@ -88,14 +88,15 @@ def plot_fit(
     (ax,) = panels(ax)
 
     clouds = [_cloud(view) for view in views.values()]
-    shared = all(cloud.same_as(clouds[0]) for cloud in clouds[1:])
+    shared = all(np.array_equal(cloud.values, clouds[0].values) for cloud in clouds[1:])
     for index, ((label, view), cloud) in enumerate(zip(views.items(), clouds)):
         color, inputs = colour(index), view.data.values[:-1]
         if data and not shared:
             key = label if view.n_inputs > 1 else None
             draw_cloud(ax, cloud, color=color, marker=marker(index), label=key)
         elif data and index == 0:
-            draw_cloud(ax, cloud)
+            # Fits to the same points may have used different parts of their errors.
+            draw_cloud(ax, max(clouds, key=Cloud.detail))
 
         if view.n_inputs > 1:
             x, widths = typical_slop(cloud.values[0], view.slop(inputs))
@@ -165,14 +166,17 @@ def _make_room(ax: Axes, x: Array, y: Array, cloud: Cloud, *, extended: bool) ->
 def _draw_band(ax: Axes, view: FitView, x: Array, ends: Array, color: Any) -> None:
     if np.isfinite(ends).any():
         label = f"{percent(0.68)} {'credible' if view.is_sampled else 'confidence'} band"
+        hue = colour(1) if color is None else color
         with unscaled(ax):
             ax.fill_between(
                 x,
                 ends[0],
                 ends[1],
-                color=colour(1) if color is None else color,
-                alpha=0.5 if color is None else 0.25,
-                linewidth=0,
+                facecolor=(hue, 0.45 if color is None else 0.2),
+                # In grey, the outline is all that tells the band from the envelopes.
+                edgecolor=ink() if color is None else color,
+                linestyle=":",
+                linewidth=line_width(0.6),
                 label=label if color is None else None,
                 zorder=2.05,
                 gid="band",

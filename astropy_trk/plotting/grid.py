@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
-from scipy.interpolate import CubicSpline
 from scipy.special import erf
 
 from .._typing import Array
@@ -25,8 +24,6 @@ from ._style import (
 from ._view import FitView, check_names
 
 __all__ = ["plot_grid"]
-
-_NODES = 800
 
 
 def plot_grid(
@@ -75,8 +72,6 @@ def plot_grid(
     if not sigmas:
         raise ValueError("sigmas must hold at least one number.")
     (x, y), density = view.marginal(pair, zoom=zoom)
-    if zoom and view.is_refined:
-        x, y, density = _smoothed(x, y, density)
     shares = erf(np.array(sigmas) / np.sqrt(2))
     levels = _levels(x, y, density, shares)
     across, up = (_span((density >= levels[-1]).any(axis=other)) for other in (1, 0))
@@ -103,17 +98,6 @@ def plot_grid(
     if legend:
         ax.legend(handles=keys)
     return ax
-
-
-def _smoothed(x: Array, y: Array, density: Array) -> tuple[Array, Array, Array]:
-    """Interpolate a grid that resolves the peak: cells fine enough to sum make jagged contours."""
-    axes = [x, y]
-    for index, axis in enumerate(axes):
-        if len(axis) < _NODES:
-            places = np.linspace(0, len(axis) - 1, _NODES)
-            axes[index] = np.interp(places, np.arange(len(axis)), axis)
-            density = CubicSpline(axis, density, axis=index)(axes[index])
-    return axes[0], axes[1], density
 
 
 def _levels(x: Array, y: Array, density: Array, shares: Array) -> Array:
