@@ -102,7 +102,8 @@ def calibrate(
 @quietly
 def _scenarios(optimum: Optimum) -> tuple[dict[str, Scenario], list[str]]:
     """Return the scenario of each direction that has one, and why the others have none."""
-    names, uncertain = optimum.problem.data.names, optimum.likelihood.uncertain
+    names, uncertain = optimum.problem.data.names, optimum.likelihood.uncertain.copy()
+    uncertain[-1] = True
     directions: dict[str, Array] = {
         name: np.arange(len(names)) == axis for axis, name in enumerate(names) if uncertain[axis]
     }

@@ -4,17 +4,25 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from astropy.table import QTable
+import numpy as np
+from astropy.table import MaskedColumn, QTable
 from astropy.utils.exceptions import AstropyUserWarning
 
 from ..results.result import FitResult
 from ..results.tables import make_table
 from .ranking import DISAGREEMENT, rank_all
-from .stacking import cells_of, sparse_column, stack_cells
+from .stacking import cells_of, stack_cells
 
 __all__ = ["compare"]
 
-_RANKING = ("n_parameters", "aic", "bic", "delta_aic", "delta_bic", "group", "rank", "ranked_by")
+# The columns that are there even if nothing is ranked, and what lies under their masks.
+_RANKING = {
+    "n_parameters": 0,
+    **dict.fromkeys(("aic", "bic", "delta_aic", "delta_bic"), np.nan),
+    "group": 0,
+    "rank": 0,
+    "ranked_by": "",
+}
 
 
 def compare(results: Mapping[Any, FitResult]) -> QTable:
@@ -42,8 +50,9 @@ def compare(results: Mapping[Any, FitResult]) -> QTable:
     Each TRK fit finds its own scale, so for the criteria they are refitted at one
     ``common_scale``. Even so, TRK with slop on several axes prefers a bent curve to a straight
     line that has its scatter along y. Such fits are therefore ranked by refitting them under
-    ``population``, with TRK's own view as ``trk_delta_bic``, and a warning if the two disagree.
-    The parameters in the table are always those of the results that were passed.
+    ``population``, with TRK's own view as ``trk_delta_bic``. There is a warning if the two
+    disagree, or if putting the scatter along x overturns a win by a more complex model. The
+    parameters in the table are always those of the results that were passed.
 
     Examples
     --------
@@ -67,7 +76,9 @@ def compare(results: Mapping[Any, FitResult]) -> QTable:
         "model": [fit._optimum.problem.function.label for fit in fits],
     }
     verdicts = rank_all([fit._optimum for fit in fits])
-    ranking = dict.fromkeys(_RANKING, sparse_column([None] * len(fits))) | stack_cells(verdicts)
+    ranking = {
+        name: MaskedColumn(np.full(len(fits), blank), mask=True) for name, blank in _RANKING.items()
+    } | stack_cells(verdicts)
     ranking["note"] = ranking.pop("note")
 
     summaries = stack_cells([cells_of(fit.summary) for fit in fits])
@@ -78,13 +89,9 @@ def compare(results: Mapping[Any, FitResult]) -> QTable:
         taken = name in columns or name in ranking
         columns[f"parameter_{name}" if taken else name] = summaries[name]
 
-    if any(DISAGREEMENT in note for note in ranking["note"]):
-        warnings.warn(
-            f"These TRK fits are ranked by population. {DISAGREEMENT} If you know where, say so "
-            "with slop=.",
-            AstropyUserWarning,
-            stacklevel=2,
-        )
+    if doubts := [note for note in ranking["note"] if DISAGREEMENT in note]:
+        message = f"{doubts[0]} If you know where, say so with slop=."
+        warnings.warn(message, AstropyUserWarning, stacklevel=2)
     return make_table(columns | ranking, ",".join(dict.fromkeys(columns["statistic"])))
 
 

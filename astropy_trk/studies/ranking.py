@@ -1,6 +1,7 @@
 """Sort fits into groups that can be compared, and rank those within each."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from typing import Any
@@ -19,11 +20,10 @@ from .stacking import Cells, one_line
 
 __all__ = ["DISAGREEMENT", "rank_all"]
 
-DISAGREEMENT = (
-    "TRK's own likelihood prefers another model, so the choice rests on where the scatter lies."
-)
+DISAGREEMENT = "TRK prefers another model, so the choice rests on where the scatter lies."
 _BY_POPULATION = "Refitted under population, as TRK with slop on several axes finds false bends."
 _AT_COMMON_SCALE = "Refitted at one common scale."
+_CAUTION = "Scatter along x can mimic a bend near the ends of the data."
 
 # Each fit of a group, by its position among all the fits.
 _Group = dict[int, Optimum]
@@ -94,7 +94,9 @@ def _rank(group: _Group) -> dict[int, Cells]:
         else:
             rows = _ranks(fits, "")
     except ValueError as error:
-        rows = [_unranked(str(error))] * len(fits)
+        return dict.fromkeys(group, _unranked(str(error)))
+    if _has_curves(fits) and fits[0].problem.plan.fitted_slop[:-1].any() and _complex_wins(rows):
+        rows = [row | _cells({"note": f"{row['note'][0]} {_CAUTION}".strip()}) for row in rows]
     return dict(zip(group, rows))
 
 
@@ -102,7 +104,16 @@ def _finds_false_bends(fits: list[Optimum]) -> bool:
     """Whether TRK would lay scatter along x that may lie along y, which bends a straight line."""
     problem = fits[0].problem
     shared = problem.objective.statistic.scale == "optimum" and problem.plan.fitted_slop.sum() > 1
-    return shared and any(isinstance(fit.problem.objective.surface, Curved) for fit in fits)
+    return shared and _has_curves(fits)
+
+
+def _has_curves(fits: list[Optimum]) -> bool:
+    return any(isinstance(fit.problem.objective.surface, Curved) for fit in fits)
+
+
+def _complex_wins(rows: list[Cells]) -> bool:
+    sizes = [row["n_parameters"][0] for row in rows]
+    return min(sizes[index] for index in _winners(rows)) > min(sizes)
 
 
 def _ranks(fits: list[Optimum], note: str) -> list[Cells]:
@@ -156,17 +167,26 @@ def _rank_by_population(fits: list[Optimum]) -> list[Cells]:
             "TRK with slop on several axes finds false bends, and population cannot stand in "
             f"({str(error).rstrip('.')}). Say with slop= which axis the scatter lies along"
         ) from None
-    try:
+    doubt = ""
+    # The ranks stand even if TRK cannot be refitted to give its own view.
+    with suppress(ValueError):
         opinions = _rank_at_common_scale(fits)
-    except ValueError:
-        # The ranks stand without a second opinion, whose column is then masked.
-        return rows
-    agree = any(a["rank"][0] == b["rank"][0] == 1 for a, b in zip(rows, opinions))
-    for row, opinion in zip(rows, opinions):
-        row["trk_delta_bic"] = opinion["delta_bic"]
-        row |= {name: cell for name, cell in opinion.items() if name.startswith("common")}
-        row |= {} if agree else _cells({"note": f"{_BY_POPULATION} {DISAGREEMENT}"})
-    return rows
+        doubt = "" if _winners(rows) & _winners(opinions) else "With slop on both axes"
+        for row, opinion in zip(rows, opinions):
+            row["trk_delta_bic"] = opinion["delta_bic"]
+            row |= {name: cell for name, cell in opinion.items() if name.startswith("common")}
+    if not doubt and _complex_wins(rows):
+        # Scatter along x bends the ends of a straight line for both of those likelihoods.
+        with suppress(ValueError):
+            along_x = [_refit(f, replace(f.problem.options, slop="x", scale="auto")) for f in fits]
+            agree = _winners(rows) & _winners(_rank_at_common_scale(along_x))
+            doubt = "" if agree else "With slop on x alone"
+    note = _cells({"note": f"{_BY_POPULATION} {doubt}, {DISAGREEMENT}"} if doubt else {})
+    return [row | note for row in rows]
+
+
+def _winners(rows: list[Cells]) -> set[int]:
+    return {index for index, row in enumerate(rows) if row["rank"][0] == 1}
 
 
 def _as_population(fit: Optimum) -> Options:

@@ -10,7 +10,7 @@ from astropy.table import MaskedColumn, QTable
 from ..inputs.columns import read_column
 from ..results.tables import column
 
-__all__ = ["Cells", "cells_of", "one_line", "sparse_column", "stack_cells"]
+__all__ = ["Cells", "cells_of", "one_line", "stack_cells"]
 
 # A row, as each column's value and unit. A masked value is None.
 Cells = dict[str, tuple[Any, Any]]
@@ -33,7 +33,7 @@ def cells_of(summary: QTable) -> Cells:
     return cells
 
 
-def sparse_column(values: Sequence[Any], unit: Any = None) -> Any:
+def _sparse_column(values: Sequence[Any], unit: Any = None) -> Any:
     """Return a column that is masked where a value is None."""
     present = [value for value in values if value is not None]
     if not present or any(isinstance(value, float) for value in present):
@@ -57,7 +57,7 @@ def stack_cells(rows: Sequence[Cells]) -> dict[str, Any]:
             same = value is None or unit == match[0]
             match[1][index] = value if same else float(unit.to(match[0], value))
     return {
-        name if number == 1 else f"{name}_unit{number}": sparse_column(values, unit)
+        name if number == 1 else f"{name}_unit{number}": _sparse_column(values, unit)
         for name, known in variants.items()
         for number, (unit, values) in enumerate(known, 1)
     }

@@ -73,6 +73,7 @@ CASES = {
         {**LINE, "y": np.where(_FAINT, 7.5, LINE["y"]), "y_upper_limit": _FAINT},
     ),
     "no errors": (TRKFitter(slop="none"), Linear1D(), {"x": LINE["x"], "y": LINE["y"]}),
+    "exact y": (TRKFitter(slop="x"), Linear1D(), {k: LINE[k] for k in ("x", "y", "x_err")}),
     "parabola": (TRKFitter(), Polynomial1D(2), line_data(curve=lambda x: 0.25 * x * x)),
     "power law": (
         TRKFitter(),

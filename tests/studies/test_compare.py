@@ -195,13 +195,24 @@ def test_the_true_model_is_picked(slop, slop_x, ranked_by, bend, expected):
 
 @pytest.mark.filterwarnings("ignore:The optimum is on a bound of x_break")
 def test_population_overrules_a_false_bend_and_says_so():
-    data = bent_data(0, 0.0, 0.0, 0.5, n=600)
-    with pytest.warns(AstropyUserWarning, match="ranked by population. TRK's own likelihood"):
+    data = bent_data(3, 0.0, 0.0, 0.5, n=300)
+    with pytest.warns(AstropyUserWarning, match="under population.*both axes, TRK prefers another"):
         table = compare(line_and_broken(TRKFitter(), data))
     assert table["rank"].tolist() == [1, 2]
     assert table["trk_delta_bic"][0] > table["trk_delta_bic"][1] == 0
     by_hand = compare(line_and_broken(MaxLikelihoodFitter("population"), data))
     np.testing.assert_allclose(table["bic"], by_hand["bic"], atol=0.01)
+
+
+@pytest.mark.filterwarnings("ignore:The optimum is on a bound of x_break")
+def test_a_bend_that_scatter_along_x_explains_is_doubted():
+    random = np.random.default_rng(3)
+    true = random.uniform(-2, 2, 400)
+    data = {"x": random.normal(true, 0.5), "y": random.normal(true, 0.1)}
+    with pytest.warns(AstropyUserWarning, match="on x alone, TRK prefers another model"):
+        table = compare(line_and_broken(TRKFitter(), data | {"x_err": 0.1, "y_err": 0.1}))
+    assert table["rank"].tolist() == [2, 1]
+    assert "can mimic a bend" in table["note"][0]
 
 
 def test_curves_are_not_ranked_where_population_is_not_defined():
