@@ -61,7 +61,8 @@ class PlaneChart(Chart):
         return np.concatenate([planes[:, :1] / secant, 2 * tilts / (1 + secant)], axis=1)
 
     def to_model(self, q: Array) -> Array:
-        return self.origin + self.coefficients(q).T @ self.matrix.T
+        planes = self.coefficients(np.atleast_2d(q)).T.reshape(q.shape)
+        return self.origin + planes @ self.matrix.T
 
     def from_model(self, parameters: Array) -> Array:
         return self.locate(super().from_model(parameters))

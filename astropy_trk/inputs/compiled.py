@@ -16,16 +16,10 @@ from .._typing import Array
 from .calls import Evaluator, close, in_unit
 from .columns import with_unit
 from .formulas import formula
+from .structure import OPERATORS
 
 __all__ = ["compile_bare", "compile_with_units"]
 
-_OPERATORS = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": operator.truediv,
-    "**": operator.pow,
-}
 _TEST_VALUES = np.array([0.5, 1.0, 3.0])
 
 
@@ -54,7 +48,7 @@ def compile_with_units(
 def _divides(model: Model) -> bool:
     if not isinstance(model, CompoundModel) or model.left.n_outputs != 1:
         return False
-    return model.op in ("|", "fix_inputs", *_OPERATORS)
+    return model.op in ("|", "fix_inputs", *OPERATORS)
 
 
 def _all_inputs(model: Model, inputs: Sequence[Any], filler: Any = None) -> list[Any]:
@@ -70,7 +64,7 @@ def _join(model: Model, left: Evaluator, right: Evaluator) -> Evaluator:
     split = len(model.left.param_names)
     if model.op == "|":
         return lambda values, inputs: right(values[split:], [left(values[:split], inputs)])
-    apply = _OPERATORS[model.op]
+    apply = OPERATORS[model.op]
     return lambda values, inputs: apply(left(values[:split], inputs), right(values[split:], inputs))
 
 
@@ -100,7 +94,7 @@ def _with_units(
         right, sample = _with_units(model.right, [first], [[]], plain)
         return _join(model, left, right), sample
     right, second = _with_units(model.right, samples, equivalencies, plain)
-    apply = _OPERATORS[model.op]
+    apply = OPERATORS[model.op]
     sample = apply(first, second)
     if all(isinstance(_unit(part), u.UnitBase | None) for part in (first, second)):
         if model.op in ("+", "-"):

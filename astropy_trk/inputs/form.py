@@ -42,8 +42,10 @@ def plane_coefficients(function: ModelFunction, values: Any, frame: Frame) -> Ar
 
 def is_flat(function: ModelFunction, data: Array) -> bool:
     """Whether the model is a line or plane: at the ``data``, far beyond, and at its own values."""
-    if function.degree is not None and function.degree <= 1:
-        return True
+    if function.degree is not None and (function.degree <= 1 or function.degree in function.free):
+        return function.degree <= 1
+    if len(data) == 1 and _is_bent(function.probe[0], function.expected[-1]):
+        return False
     values = function.complete(function.trials)[:, :, None]
     low, high = function.extent.T
     lever = np.maximum(np.abs(low), np.abs(high))
@@ -64,6 +66,14 @@ def is_flat(function: ModelFunction, data: Array) -> bool:
     # A narrow feature can slip between the probe's points.
     inputs = np.concatenate([data, far, np.tile(values.ravel(), (len(low), 1))], axis=1)
     return straight(inputs, function(values, list(inputs)))
+
+
+def _is_bent(x: Array, heights: Array) -> bool:
+    """A quick test on three points, which spares most curves the thorough one."""
+    three = [0, len(x) // 2, -1]
+    (x0, x1, x2), (y0, y1, y2) = x[three].tolist(), heights[three].tolist()
+    twist = (y1 - y0) * (x2 - x0) - (y2 - y0) * (x1 - x0)
+    return abs(twist) > 1e-9 * (abs(y0) + abs(y1) + abs(y2)) * (abs(x0) + abs(x1) + abs(x2))
 
 
 def _unit_vectors(function: ModelFunction) -> Array:

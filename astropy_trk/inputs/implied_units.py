@@ -17,19 +17,13 @@ from .._typing import Array
 from ..models import AngleLine1D
 from .calls import real_call
 from .columns import with_unit
+from .structure import leaves
 
-__all__ = ["adopt_units", "copy_units", "has_units", "infer_units", "leaves"]
+__all__ = ["adopt_units", "copy_units", "has_units", "infer_units"]
 
 _ONE = u.dimensionless_unscaled
 # What giving a model units may change, besides its parameters.
 _UNIT_ATTRIBUTES = ("x_unit", "input_units_equivalencies", "_input_units_allow_dimensionless")
-
-
-def leaves(model: Model) -> list[Model]:
-    """Return the simple models that make up a model."""
-    if not isinstance(model, CompoundModel):
-        return [model]
-    return leaves(model.left) + (leaves(model.right) if isinstance(model.right, Model) else [])
 
 
 def has_units(model: Model) -> bool:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from astropy import units as u
-from astropy.modeling import functional_models, polynomial
 from astropy.modeling.core import Model
 from astropy.modeling.fitting import UnsupportedConstraintError
 from astropy.modeling.spline import Spline1D
@@ -15,21 +14,14 @@ from .._typing import Array
 from .calls import OUT_OF_DOMAIN, Evaluator, close, real_call
 from .data import Data
 from .evaluators import candidates, choose_evaluator, one_by_one
-from .implied_units import copy_units, leaves
+from .implied_units import copy_units
 from .model_units import Agreement, agree_units
+from .structure import copy_model, is_plain, leaves, polynomial_degree
 from .ties import Ties
 
 __all__ = ["ModelFunction", "check_model"]
 
 _PROBE_POINTS = 48
-# These classes, though not their subclasses, are known to broadcast and to be linear.
-_POLYNOMIALS = (
-    functional_models.Linear1D,
-    polynomial.Polynomial1D,
-    polynomial.Chebyshev1D,
-    polynomial.Hermite1D,
-    polynomial.Legendre1D,
-)
 
 
 def check_model(model: Model) -> None:
@@ -70,7 +62,7 @@ class ModelFunction:
     def __init__(self, model: Model, data: Data, equivalencies: Mapping | None = None) -> None:
         self.label = model.name or type(model).__name__
         self.names: tuple[str, ...] = tuple(model.param_names)
-        model = model.copy()
+        model = copy_model(model)
         self._read_parameters([getattr(model, name) for name in self.names])
         inputs = data.values[:-1]
         self.extent = np.array([inputs.min(axis=1), inputs.max(axis=1)]).T
@@ -93,15 +85,15 @@ class ModelFunction:
         self._call = partial(
             real_call, self._template, agreed.returned_units or bare, equivalencies
         )
-        known = type(model) in _POLYNOMIALS and agreed.working_units is None and not self.tied
-        # The degree of a model that is known to be a polynomial, and so needs no probing.
-        self.degree: int | None = getattr(model, "degree", 1) if known else None
+        self._plain = agreed.working_units is None and is_plain(model)
+        # The degree of a model that is known to be a polynomial, and so linear in its parameters.
+        self.degree = polynomial_degree(model) if self._plain and not self.tied else None
         self._single: Evaluator = partial(
             real_call, model, agreed.working_units or bare, equivalencies
         )
         options = candidates(model, self.probe, agreed.working_units, equivalencies)
         values = self.complete(self.trials)
-        if known:
+        if self._plain:
             self._single, self._batches = next(options), True
             self.expected = self(values[:, :, None], self.probe)
             return
@@ -139,7 +131,7 @@ class ModelFunction:
 
     def is_pointwise(self) -> bool:
         """Whether the value at one input is independent of the others."""
-        if self.degree is not None or len(self.probe[0]) < 3:
+        if self._plain or len(self.probe[0]) < 3:
             return True
         part = self(self.complete(self.trials)[:, :, None], [x[:0:-2] for x in self.probe])
         whole = self.expected
@@ -147,7 +139,7 @@ class ModelFunction:
 
     def fitted(self, values: Array, target: "Model | None" = None) -> Model:
         """Return a copy of the model, or ``target``, with these values and the fitted units."""
-        model = self._template.copy() if target is None else target
+        model = copy_model(self._template) if target is None else target
         if target is not None:
             copy_units(self._template, target)
         model.parameters = values

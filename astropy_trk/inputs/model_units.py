@@ -11,7 +11,8 @@ from astropy.modeling.core import Model
 from .._typing import Array
 from .calls import OUT_OF_DOMAIN, close, real_call
 from .columns import difference_unit
-from .implied_units import adopt_units, has_units, infer_units, leaves
+from .implied_units import adopt_units, has_units, infer_units
+from .structure import copy_model, leaves
 
 __all__ = ["Agreement", "agree_units"]
 
@@ -101,11 +102,11 @@ def _guesses(model: Model, probe: Sequence[Array] | None, units: Sequence[Any]) 
     for inputs in dict.fromkeys([tuple(units[:-1]), tuple(map(difference_unit, units[:-1]))]):
         for output in outputs:
             with suppress(*_BAD_GUESS):
-                adopt_units(dressed := model.copy(), inputs, output)
+                adopt_units(dressed := copy_model(model), inputs, output)
                 yield _accepting(dressed, units[:-1])
     if probe is not None:
         with suppress(*_BAD_GUESS):
-            infer_units(dressed := model.copy(), probe, [*map(difference_unit, units)])
+            infer_units(dressed := copy_model(model), probe, [*map(difference_unit, units)])
             yield dressed
 
 

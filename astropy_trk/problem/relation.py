@@ -80,7 +80,10 @@ class RelationBuilder:
         terms = plane_terms(self.function, frame)
         offset, basis = terms[0], terms[1:].T
         (centre, covariance), spread = points.moments, points.spread
-        slopes = np.linalg.lstsq(covariance[:-1, :-1], covariance[:-1, -1], rcond=None)[0]
+        if len(centre) == 2 and covariance[0, 0] > 0:
+            slopes = covariance[0, 1:] / covariance[0, 0]
+        else:
+            slopes = np.linalg.lstsq(covariance[:-1, :-1], covariance[:-1, -1], rcond=None)[0]
         plane = np.concatenate([[centre[-1] - slopes @ centre[:-1]], slopes])
 
         lever = np.concatenate([[1.0], spread[:-1]])
@@ -95,7 +98,7 @@ class RelationBuilder:
             surface, start = Flat(chart.coefficients, chart.locate), chart.locate(plane[None])[0]
         else:
             surface = Flat(lambda q: (offset + q @ effects.T).T)
-            start = _least_squares(effects * lever[:, None], (plane - offset) * lever, chart)
+            start = self._least_squares(effects * lever[:, None], (plane - offset) * lever, chart)
             plane = offset + effects @ start
         residuals = points.detections.coords[-1] - Flat.height(plane, points.detections.coords)
         return Relation(frame, points, surface, chart, start[None], _rms(residuals), idle)
@@ -128,7 +131,7 @@ class RelationBuilder:
 
         surface = Curved(lambda q: (offset + q @ effects.T).T, height, self._extent(frame))
         target = points.detections.coords[-1] - powers @ offset
-        start = _least_squares(design, target * weights[:, 0] / np.sqrt(len(powers)), chart)
+        start = self._least_squares(design, target * weights[:, 0] / np.sqrt(len(powers)), chart)
         residual = _rms(target - powers @ effects @ start)
         return Relation(frame, points, surface, chart, start[None], residual, idle | unseen)
 
@@ -165,7 +168,7 @@ class RelationBuilder:
         if terms is not None:
             offset, basis = terms(inputs)
             chart, effects, idle = self._linear_chart((basis[:, columns] * weights).T, order)
-            starts = _least_squares(effects, (output - offset[columns]) * weights, chart)[None]
+            starts = self._least_squares(effects, (output - offset[columns]) * weights, chart)[None]
         else:
             rough = residuals.minimum(start, self.maxiter)
             chart, _, idle = self._chart(residuals.jacobian(rough), order, rough, _DIFFERENCED)
@@ -192,6 +195,13 @@ class RelationBuilder:
         if flat:
             surface = Flat(lambda q: plane_coefficients(function, expand(q), frame))
         return Relation(frame, points, surface, chart, starts, residual, idle)
+
+    def _least_squares(self, design: Array, target: Array, chart: Chart) -> Array:
+        if self.own.any():
+            return np.clip(np.linalg.lstsq(design, target, rcond=None)[0], *chart.bounds)
+        # The columns are orthonormal but for rounding, which a second pass removes.
+        first = target @ design
+        return first + (target - design @ first) @ design
 
     def _linear_chart(self, effects: Array, order: Array) -> tuple[Chart, Array, Array]:
         return self._chart(effects, order, np.zeros(len(order)), _EXACT)
@@ -222,10 +232,6 @@ def _degrees(basis: Array) -> Array:
 
 def _degree_order(basis: Array) -> Array:
     return _degrees(basis).argsort(kind="stable")
-
-
-def _least_squares(design: Array, target: Array, chart: Chart) -> Array:
-    return np.clip(np.linalg.lstsq(design, target, rcond=None)[0], *chart.bounds)
 
 
 def _rms(values: Array) -> float:

@@ -74,6 +74,8 @@ def assert_same_table(found, expected):
             assert_array_equal(values[1][~masks[0]], values[0][~masks[0]], name)
 
 
+# It warns that other programs will not see dex or ABmag, which FITS has no names for.
+@pytest.mark.filterwarnings("ignore:The unit .* could not be saved in native FITS")
 @pytest.mark.parametrize("form", ["ecsv", "fits"])
 @pytest.mark.parametrize(
     ("make", "units"),
