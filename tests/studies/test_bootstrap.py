@@ -1,3 +1,4 @@
+import astropy.units as u
 import numpy as np
 import pytest
 from astropy.convolution import convolve_models
@@ -22,7 +23,7 @@ def test_a_draw_equals_a_fresh_fit_of_its_rows(case):
         for name in fresh.covariance.param_names:
             assert abs(draw[name] - fresh[name]) < 0.01 * fresh.std(name), name
         if fresh.scale is not None and "trk_scale" in draws.colnames:
-            assert float(draw["trk_scale"] / fresh.scale) == pytest.approx(1, abs=0.005)
+            assert u.isclose(draw["trk_scale"], fresh.scale, rtol=0.005)
 
 
 def test_the_scale_is_searched_for_in_every_draw():
