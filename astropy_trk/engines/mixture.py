@@ -15,6 +15,9 @@ _ITERATIONS = 100
 
 def best_mixture(points: Points, counts: list[int]) -> Array:
     """Fit mixtures of each number of Gaussians to the measured x, and choose by BIC."""
+    if points.limit is not None:
+        # A limit in y still has a measured x.
+        points = points.take(points.limit[0] == 0)
     fits = [_fit_mixture(points, count) for count in counts]
     scores = [
         points.total(mixture_terms(fit[None], points.coords[0], points.variance[0]))[0]

@@ -25,7 +25,7 @@ __all__ = [
 
 _HALF_NORMAL_MEAN = np.sqrt(2 / np.pi)
 # Floors on a standardised width and variance, so that a bar of zero needs no case of its own.
-_NARROWEST, _LEAST_BLUR = 1e-9, 1e-13
+_NARROWEST, _LEAST_BLUR = 1e-12, 1e-13
 # A fall in -2 ln(density) beyond which nothing is left to count.
 _NEGLIGIBLE = 40.0
 _TINY = 1e-100

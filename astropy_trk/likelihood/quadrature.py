@@ -67,7 +67,7 @@ def integrate(integrand: Integrand, count: int) -> Array:
     owner, parts = np.hstack(pieces)
     index, least = owner.astype(int), np.full(count, _HUGE)
     np.minimum.at(least, index, parts)
-    total = np.bincount(index, relative_density(least[index] - parts), minlength=count)
+    total = np.bincount(index, relative_density(least[index] - parts), minlength=count) + 1e-300
     return np.where(least < _HUGE / 2, least - 2 * np.log(total) + np.log(2 * np.pi), np.inf)
 
 
@@ -154,8 +154,7 @@ def _trapezoid(integrand: Integrand, stretches: Array, best: Array, pieces: list
             index, t, exponent, residual = sample[:4]
             least = exponent.min(axis=0)
             total, *ripple = probes @ relative_density(least - exponent)
-            second, fourth = (np.abs(_differences(size, n) @ residual).max(axis=0) for n in (2, 4))
-            allowed = np.where(fourth < 0.2 * second + _TOLERANCE, _SMOOTH_RIPPLE, _TOLERANCE)
+            allowed = np.where(_is_smooth(integrand, sample[3:]), _SMOOTH_RIPPLE, _TOLERANCE)
             done = np.abs(ripple).max(axis=0) < allowed * total
             if not integrand.cumulative[0]:
                 # A peak may hide between two nodes that lie far to either side of it.
@@ -173,6 +172,17 @@ def _trapezoid(integrand: Integrand, stretches: Array, best: Array, pieces: list
         stretches = np.hstack(left)
         stretches = stretches[:, stretches[2] - stretches[1] > _NARROWEST]
     return np.hstack([stretches, *stubborn])
+
+
+def _is_smooth(integrand: Integrand, arguments: list[Array]) -> Array:
+    """Whether the curve has no kink, and no factor changes faster than the nodes can follow."""
+    size = len(arguments[0])
+    second, fourth = (np.abs(_differences(size, n) @ arguments[0]).max(axis=0) for n in (2, 4))
+    smooth = fourth < 0.2 * second + _TOLERANCE
+    for argument, cumulative in zip(arguments, integrand.cumulative):
+        felt = np.clip(argument, -2.0, 5.0 if cumulative else 2.0)
+        smooth &= np.abs(felt[1:] - felt[:-1]).max(axis=0) < 1.2
+    return smooth
 
 
 @cache

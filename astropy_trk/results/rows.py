@@ -52,7 +52,16 @@ class Rows:
     def implausible(self) -> Array:
         """Return the user's rows that Gaussian tails cannot account for."""
         threshold = -special.ndtri(_FALSE_ALARM / 2 / len(self._data))
-        return self._data.rows[np.abs(self.pulls) > threshold]
+        return self._data.rows[self._surprise() > threshold]
+
+    def _surprise(self) -> Array:
+        """Return how far off each row lies. A limit counts only on the side that it forbids."""
+        pulls, limit = self._objective.pulls(self._params)[0], self._objective.points.limit
+        if limit is None:
+            return np.abs(pulls)
+        normal = self._objective.geometry(self._params)[1].normal
+        side = sum(sides * np.sign(np.ravel(n)) for sides, n in zip(limit, normal))
+        return np.where(self._data.detected, np.abs(pulls), -side * pulls)
 
     def columns(self) -> dict[str, Any]:
         data, objective, unit = self._data, self._objective, self._frame.unit

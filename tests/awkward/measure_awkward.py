@@ -1,0 +1,122 @@
+"""Print the figures that the how-to pages quote. Name a section, or none for all of them."""
+
+import sys
+import time
+import warnings
+
+import numpy as np
+from scipy import special
+from slow_awkward import RELATIONS, censor, distance_to_slow_optimum, simulate
+
+from astropy_trk import MaxLikelihoodFitter
+
+
+def fit(data, statistic="trk", relation="line", **options):
+    fitter = MaxLikelihoodFitter(statistic, **options)
+    fitter(RELATIONS[relation][0], **data)
+    return fitter.result
+
+
+def lopsided():
+    print("Distance from the fit by numerical convolution, in sigma: rms and worst of 24 fits")
+    for slop in ((0, 0), (0.04, 0.08), (0.07, 0.15), (0.12, 0.3)):
+        distances = []
+        for seed in range(24):
+            data = simulate("line", 100, seed, slop, 3, 3 if seed % 2 else 1 / 3)
+            result = fit(data, slop="auto" if slop[0] else "none")
+            distances.append(distance_to_slow_optimum(result, "line", data))
+        print(f"  slop {slop}: {np.sqrt(np.mean(np.square(distances))):.4f}, {max(distances):.4f}")
+    print("Share of 40 symmetric data sets in which asymmetric slop reaches its bound")
+    for statistic, slop in (("trk", (0.12, 0.3)), ("d05", (0, 0.3))):
+        for size in (100, 400):
+            ratios = []
+            for seed in range(40):
+                result = fit(simulate("line", size, seed, slop), statistic, slop="asymmetric")
+                widths = [row["value"] for row in result.parameters if "slop_" in row["name"]]
+                pairs = np.sort(np.reshape(widths, (-1, 2)))
+                ratios.append((pairs[:, 1] > 38 * pairs[:, 0]).any())
+            print(f"  {statistic}, {size} points: {np.mean(ratios):.2f}")
+
+
+def copula():
+    print("Ratio 3, joined by a Gaussian copula: bias and scatter in sigma, of slope and height")
+    grid = np.linspace(-2, 2, 8001)
+    below = np.cumsum(np.exp(-0.5 * (grid / np.where(grid < 0, 0.1, 0.3)) ** 2))
+    for corr in (-0.5, 0.5):
+        pulls = []
+        for seed in range(200):
+            random = np.random.default_rng(seed)
+            x = random.uniform(1.5, 5.5, 100)
+            normal = random.multivariate_normal([0, 0], [[1, corr], [corr, 1]], 100).T
+            dx, dy = np.interp(special.ndtr(normal), below / below[-1], grid)
+            data = {
+                "x": x - dx / 2,
+                "y": 2 * x + 1 - dy,
+                "x_err": (0.05, 0.15),
+                "y_err": (0.1, 0.3),
+            }
+            result = fit(data | {"xy_corr": corr}, "chi2")
+            middle = result.predict([3.5])[0]
+            pulls.append(
+                [(result["slope"] - 2) / result.std("slope"), (middle["y"] - 8) / middle["y_std"]]
+            )
+        print(f"  {corr}: {np.mean(pulls, axis=0).round(2)}, {np.std(pulls, axis=0).round(2)}")
+
+
+def limits():
+    print("Mean slope over the uncensored one: limits, as detections, dropped, population")
+    ratios = []
+    for seed in range(200):
+        data = simulate(size=200, seed=seed, slop=(0.25, 0.5))
+        censored = censor(data, seed=seed)
+        kept = {name: column[~censored["y_upper_limit"]] for name, column in data.items()}
+        whole, *slopes = (
+            fit(d)["slope"] for d in (data, censored, data | {"y": censored["y"]}, kept)
+        )
+        exact = [fit(d, "population", n_gaussians=1)["slope"] for d in (censored, data)]
+        ratios.append([*np.divide(slopes, whole), exact[0] / exact[1]])
+    print(" ", np.mean(ratios, axis=0).round(3))
+
+
+def outliers():
+    print("Slope over the clean one, mean and scatter: Gaussian tails, 4, fitted")
+    ratios = []
+    for seed in range(200):
+        data = simulate(size=200, seed=seed)
+        clean = fit(data)["slope"]
+        data["y"][:10] += np.random.default_rng(seed).normal(0, 8, 10)
+        ratios.append([fit(data, tails=tails)["slope"] / clean for tails in (None, 4, "fit")])
+    print(" ", np.mean(ratios, axis=0).round(3), np.std(ratios, axis=0).round(3))
+
+
+def speed():
+    print("CPU time of a TRK fit over the plain one, best of three")
+    for relation, size in (("line", 100), ("line", 1000), ("line", 10_000), ("curve", 200)):
+        plain = simulate(relation, size)
+        cases = {
+            "plain": (plain, {}),
+            "correlated": (simulate(relation, size, corr=0.7), {}),
+            "y limits": (censor(plain), {}),
+            "x limits": (censor(plain, "x"), {}),
+            "tails=4": (plain, {"tails": 4}),
+            "tails fitted": (plain, {"tails": "fit"}),
+            "factors": (plain | {"slop_y_factor": plain["x"] / 3}, {}),
+            "lopsided y": (simulate(relation, size, y_ratio=2), {}),
+            "lopsided both": (simulate(relation, size, x_ratio=2, y_ratio=2), {}),
+            "asymmetric slop": (plain, {"slop": "asymmetric"}),
+        }
+        best = dict.fromkeys(cases, np.inf)
+        for name in [*cases] * 3:
+            start = time.process_time()
+            fit(cases[name][0], relation=relation, **cases[name][1])
+            best[name] = min(best[name], time.process_time() - start)
+        unit = best.pop("plain")
+        ratios = ", ".join(f"{name} {seconds / unit:.1f}" for name, seconds in best.items())
+        print(f"  {relation} of {size}, {1e3 * unit:.0f} ms: {ratios}")
+
+
+if __name__ == "__main__":
+    warnings.filterwarnings("ignore", ".*lopsided")
+    sections = {f.__name__: f for f in (lopsided, copula, limits, outliers, speed)}
+    for section in sys.argv[1:] or sections:
+        sections[section]()
