@@ -106,7 +106,7 @@ class Residuals:
         # MINPACK has a fraction of the overhead, but knows nothing of bounds or NaN.
         if len(first) >= len(start):
             with suppress(_Strayed):
-                options = {"ftol": 1e-6, "xtol": 1e-10, "maxfev": 2 * maxiter, "factor": 1.0}
+                options = {"ftol": 1e-6, "xtol": 1e-10, "maxfev": 2 * maxiter, "factor": 0.3}
                 move, *_ = leastsq(within, origin, (), slopes, True, diag=origin, **options)
                 return params(move)
         fit = least_squares(

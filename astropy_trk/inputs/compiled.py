@@ -118,7 +118,8 @@ def _leaf_with_units(
     wanted, own = model.input_units or {}, model.input_units_equivalencies or {}
     units, converters = [], []
     for name, given, extra in zip(model.inputs, map(_unit, samples), equivalencies):
-        units.append(given and (wanted.get(name) or given))
+        # A Sine1D gives its input's unit as a Quantity.
+        units.append(given and (given if wanted.get(name) is None else u.Unit(wanted[name])))
         allowed = [*extra, *(own.get(name) or [])]
         converters.append(_converter(given, partial(_to, units[-1], allowed)))
     units += [getattr(model, name).input_unit for name in model.param_names]

@@ -43,6 +43,8 @@ class Data:
     limit: Array | None
     slop_factor: Array | None
     weights: Array | None
+    # Under heavy tails, rows that are fitted but too far off to help in choosing a start.
+    wild: Array | None = None
 
     def __len__(self) -> int:
         return self.values.shape[1]
@@ -73,6 +75,11 @@ class Data:
     def detected(self) -> Array:
         """Which fitted rows are not limits."""
         return np.ones(len(self), bool) if self.limit is None else self.limit.sum(axis=0) == 0
+
+    @property
+    def typical(self) -> Array:
+        """Which fitted rows are neither limits nor wild."""
+        return self.detected if self.wild is None else self.detected & ~self.wild
 
 
 def read_data(

@@ -29,13 +29,15 @@ def formula(model: Model) -> Callable[..., Any]:
     if kind is NFW:
         return partial(_nfw, model.density_delta.to_value(model.mass.unit / u.kpc**3))
     if kind is BlackBody:
-        wanted = model._output_units * u.sr
+        wanted = model._output_units * u.sr / (model.scale.unit or u.dimensionless_unscaled)
+        degrees = _KELVIN_PER_HERTZ / model.temperature.unit.to(u.K)
         per_hertz = 2 * constants.h * u.Hz**3 / constants.c**2
         if per_hertz.unit.is_equivalent(wanted):
-            return partial(_planck_per_hertz, per_hertz.to_value(wanted))
+            return partial(_planck_per_hertz, per_hertz.to_value(wanted), degrees)
         per_angstrom = 2 * constants.h * constants.c**2 / u.AA**5
         if per_angstrom.unit.is_equivalent(wanted):
-            return partial(_planck_per_angstrom, per_angstrom.to_value(wanted))
+            degrees *= _HERTZ_ANGSTROMS
+            return partial(_planck_per_angstrom, per_angstrom.to_value(wanted), degrees)
     return _FORMULAS.get(kind, model.evaluate)
 
 
@@ -64,13 +66,16 @@ def _nfw(overdensity: float, r: Array, mass: Array, concentration: Array, _: Arr
     return overdensity * concentration**3 / (3 * enclosed) / (reduced * (1 + reduced) ** 2)
 
 
-def _planck_per_hertz(factor: float, x: Array, temperature: Array, scale: Array) -> Array:
-    return factor * scale * (x * x * x) / np.expm1(_KELVIN_PER_HERTZ * x / temperature)
+def _planck_per_hertz(
+    size: float, degrees: float, x: Array, temperature: Array, scale: Array
+) -> Array:
+    return size * scale * (x * x * x) / np.expm1(degrees * x / temperature)
 
 
-def _planck_per_angstrom(factor: float, x: Array, temperature: Array, scale: Array) -> Array:
-    exponent = _KELVIN_PER_HERTZ * _HERTZ_ANGSTROMS / (x * temperature)
-    return factor * scale / (x**5 * np.expm1(exponent))
+def _planck_per_angstrom(
+    size: float, degrees: float, x: Array, temperature: Array, scale: Array
+) -> Array:
+    return size * scale / (x**5 * np.expm1(degrees / (x * temperature)))
 
 
 _FORMULAS: dict[type, Callable[..., Any]] = {

@@ -21,7 +21,9 @@ class Frame(NamedTuple):
 
 def choose_frame(data: Data, *, centred: bool) -> Frame:
     """Return a frame in which the data's spread is about one."""
-    values = data.values if data.limit is None else data.values[:, data.detected]
+    values = (
+        data.values if data.limit is None and data.wild is None else data.values[:, data.typical]
+    )
     low, high = values.min(axis=1), values.max(axis=1)
     size = (high - low) / 4
     for stand_in in (data.plus, values, np.ones((len(values), 1))):
@@ -51,4 +53,5 @@ def scaled_points(data: Data, frame: Frame) -> Points:
         data.weights,
         data.limit,
         None if data.slop_factor is None else data.slop_factor**2,
+        data.wild,
     )

@@ -16,7 +16,7 @@ from astropy.modeling.functional_models import Multiply, RedshiftScaleFactor, Sc
 from .._typing import Array
 from ..models import AngleLine1D
 from .calls import real_call
-from .columns import with_unit
+from .columns import difference_unit, with_unit
 from .structure import leaves
 
 __all__ = ["adopt_units", "copy_units", "has_units", "infer_units"]
@@ -102,17 +102,21 @@ def _adopt_in_leaf(model: Model, inputs: Sequence[Any], output: Any) -> None:
     }
 
 
-def infer_units(model: Model, probe: Sequence[Array], units: Sequence[Any]) -> None:
+def infer_units(
+    model: Model, probe: Sequence[Array], units: Sequence[Any], understood: bool
+) -> None:
     """Find by dimensional analysis the power of each axis's unit that each parameter carries.
 
     Rescaling an axis changes nothing if every parameter is rescaled by its own power of the
-    factor. To first order that is a linear equation for the powers.
+    factor. To first order that is a linear equation for the powers. A model that has
+    ``understood`` the inputs' units lacks only the output's.
     """
-    values, step, bare = model.parameters.copy(), 1e-6, (None,) * len(units)
+    values, step, bare = model.parameters.copy(), 1e-6, [None] * len(probe)
+    given, missing = (units[:-1], [*bare, units[-1]]) if understood else (bare, units)
 
     def curve(factors: Array) -> Array:
         inputs = [x * factor for x, factor in zip(probe, factors[len(values) :])]
-        return real_call(model, bare, None, values * factors[: len(values)], inputs)
+        return real_call(model, [*given, None], None, values * factors[: len(values)], inputs)
 
     moves = step * np.eye(len(values) + len(probe))
     effects = np.array([curve(1 + move) - curve(1 - move) for move in moves]) / (2 * step)
@@ -123,6 +127,11 @@ def infer_units(model: Model, probe: Sequence[Array], units: Sequence[Any]) -> N
     norms[norms == 0] = 1.0
     powers = np.linalg.lstsq(design / norms, targets[:, rows].T, rcond=1e-8)[0] / norms[:, None]
     for name, row in zip(model.param_names, powers):
-        parts = [unit ** round(power) for unit, power in zip(units, row) if unit is not None]
-        if (unit := reduce(operator.mul, parts, _ONE)) != _ONE:
+        parts = [
+            difference_unit(unit) ** round(power)
+            for unit, power in zip(missing, row)
+            if unit is not None
+        ]
+        unit = reduce(operator.mul, parts, _ONE)
+        if unit != _ONE and getattr(model, name).unit is None:
             getattr(model, name)._set_unit(unit, force=True)

@@ -63,15 +63,17 @@ class ModelFunction:
         self.label = model.name or type(model).__name__
         self.names: tuple[str, ...] = tuple(model.param_names)
         model = copy_model(model)
-        self._read_parameters([getattr(model, name) for name in self.names])
+        parameters = [getattr(model, name) for name in self.names]
+        self._read_parameters(parameters)
         inputs = data.values[:-1]
         self.extent = np.array([inputs.min(axis=1), inputs.max(axis=1)]).T
-        self.probe = list(inputs[:, :: -(-len(data) // _PROBE_POINTS)])
+        probe = inputs[:, :: -(-len(data) // _PROBE_POINTS)]
+        self.probe = list(probe.copy())
         self.trials = self._choose_trials()
 
         self._ties: Ties | None = None
         agreed = Agreement(model, None, model, None)
-        if any(data.units) or any(self.units):
+        if any(data.units) or any(p.unit for p in parameters):
             # A zero suits any unit, so it would hide a mismatch.
             trials = self.complete(self.trials[:-3:-1]).T
             trials[:, self.tied] += 0.1 * (trials[:, self.tied] == 0)
@@ -102,6 +104,8 @@ class ModelFunction:
             model.parameters = values[:, -2]
         fast, self._batches = choose_evaluator(options, values, self.probe, self.expected)
         self._single = fast or self._single
+        if not np.array_equal(self.probe, probe):
+            raise ValueError("The model writes to its input. Use x = x - a, and not x -= a.")
 
     def complete(self, free: Array) -> Array:
         """Return all (p, K) parameter values, given (K, P) free ones."""
@@ -153,7 +157,6 @@ class ModelFunction:
             return one_by_one(self._call, self.extent, values[:, None], inputs)
 
     def _read_parameters(self, parameters: list) -> None:
-        self.units: list[Any] = [p.unit for p in parameters]
         self.priors = {n: p.prior for n, p in zip(self.names, parameters) if p.prior is not None}
         self.tied: list[int] = [index for index, p in enumerate(parameters) if p.tied]
         start, free = [], []

@@ -61,23 +61,23 @@ def agree_units(
 
     if not has_units(model) and (plain := attempt(model, bare)) is not None:
         # Bare numbers are the fastest to fit, if the data's units then make the same curve.
-        for dressed in _guesses(model, probe, units):
+        for dressed in _guesses(model, probe, units, understood=False):
             curve = attempt(dressed, units)
             if curve is not None and close(curve, plain, 1e-9):
                 return Agreement(model, None, dressed, units)
         # It may make something else of a Quantity, as a sine does of degrees.
-        for usable in (units, (*units[:-1], None)):
-            curve = attempt(model, usable)
-            if curve is not None and not close(curve, plain, 1e-9):
-                return Agreement(model, usable, model, usable)
-        return Agreement(model, None, model, None)
+        curves = (attempt(model, usable) for usable in (units, (*units[:-1], None)))
+        if all(curve is None or close(curve, plain, 1e-9) for curve in curves):
+            return Agreement(model, None, model, None)
 
     try:
         own = call(model, units)
     except _MISMATCH as error:
-        for dressed in _guesses(model, None, units):
+        for dressed in _guesses(model, probe, units, understood=True):
             if attempt(dressed, units) is not None:
                 return Agreement(dressed, units, dressed, units)
+        if not has_units(model) and attempt(model, inputs_only := (*units[:-1], None)) is not None:
+            return Agreement(model, inputs_only, model, inputs_only)
         if unitless and _units_are_built_in(model):
             # As in astropy, bare data are then in the model's native units.
             with suppress(*_MISMATCH):
@@ -89,25 +89,26 @@ def agree_units(
         ) from None
     if any(units[:-1]) and not model.input_units:
         # It may work only by dropping the unit of x, as Sine1D does with a bare frequency.
-        for dressed in _guesses(model, None, units):
+        for dressed in _guesses(model, probe, units, understood=True):
             curve = attempt(dressed, units)
             if curve is not None and close(curve, own, 1e-9):
                 return Agreement(dressed, units, dressed, units)
     return Agreement(model, units, model, units)
 
 
-def _guesses(model: Model, probe: Sequence[Array] | None, units: Sequence[Any]) -> Iterator[Model]:
-    """Yield copies with units from the data. A ``probe`` allows dimensional analysis too."""
+def _guesses(
+    model: Model, probe: Sequence[Array], units: Sequence[Any], understood: bool
+) -> Iterator[Model]:
+    """Yield copies with units from the data: by astropy's rules, then by dimensional analysis."""
     outputs = dict.fromkeys([units[-1], difference_unit(units[-1])])
     for inputs in dict.fromkeys([tuple(units[:-1]), tuple(map(difference_unit, units[:-1]))]):
         for output in outputs:
             with suppress(*_BAD_GUESS):
                 adopt_units(dressed := copy_model(model), inputs, output)
                 yield _accepting(dressed, units[:-1])
-    if probe is not None:
-        with suppress(*_BAD_GUESS):
-            infer_units(dressed := copy_model(model), probe, [*map(difference_unit, units)])
-            yield dressed
+    with suppress(*_BAD_GUESS):
+        infer_units(dressed := copy_model(model), probe, units, understood)
+        yield dressed
 
 
 def _accepting(model: Model, units: Sequence[Any]) -> Model:

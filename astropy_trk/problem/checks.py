@@ -48,11 +48,17 @@ def check_defined(statistic: Statistic, data: Data, options: Options, scattered:
         return
     if scattered.any() and data.slop_factor is None:
         return
-    wide = data.rows_with_errors
-    if data.slop_factor is not None:
-        wide = wide | data.slop_factor[scattered].any(axis=0)
-    if not wide.all():
+    has_slop = False if data.slop_factor is None else data.slop_factor[scattered].any(axis=0)
+    if not (wide := data.rows_with_errors | has_slop).all():
         raise ValueError(
             f"There is no error bar on any axis, and no slop, in {name_rows(data.rows[~wide])}, "
             "which would have infinite weight. Give an error bar, mask the row, or fit the slop."
         )
+    if data.is_asymmetric:
+        walled = ~(((data.minus > 0) & (data.plus > 0)).any(axis=0) | has_slop)
+        if walled.any():
+            raise ValueError(
+                f"The error bars are zero on one side, with no slop, in "
+                f"{name_rows(data.rows[walled])}, so the curve could not cross them at all. Give "
+                "that side a width, mark the row as a limit, or fit the slop."
+            )

@@ -55,10 +55,11 @@ class RelationBuilder:
         function, inputs = self.function, self.data.values[:-1]
         flat, terms = is_flat(function, inputs), linear_terms(function, inputs)
         pointwise = flat or function.is_pointwise()
-        if not pointwise and self.uncertain_inputs:
+        limits_inputs = self.data.limit is not None and self.data.limit[:-1].any()
+        if not pointwise and (self.uncertain_inputs or limits_inputs):
             raise ValueError(
                 "The model's value at one x depends on the others, as with convolve_models, so it "
-                "can be fitted in y alone. Leave out x errors and x slop."
+                "can be fitted in y alone. Leave out errors, slop and limits on x."
             )
         if not (pointwise or np.isfinite(self.data.all_values[:-1]).all()):
             raise ValueError(
@@ -100,7 +101,7 @@ class RelationBuilder:
             surface = Flat(lambda q: (offset + q @ effects.T).T)
             start = self._least_squares(effects * lever[:, None], (plane - offset) * lever, chart)
             plane = offset + effects @ start
-        residuals = points.detections.coords[-1] - Flat.height(plane, points.detections.coords)
+        residuals = points.typical.coords[-1] - Flat.height(plane, points.typical.coords)
         return Relation(frame, points, surface, chart, start[None], _rms(residuals), idle)
 
     def _polynomial(self, frame: Frame, terms: Array) -> Relation:
@@ -111,8 +112,8 @@ class RelationBuilder:
         order, origin = _degree_order(basis), np.zeros(basis.shape[1])
         chart, effects, idle = self._chart(basis, order, origin, 0.0 if distinct else _EXACT)
         # Once more on the data themselves, now that nothing cancels.
-        powers = points.detections.coords[0, :, None] ** np.arange(len(basis))
-        weights = self._weights(points.detections)[:, None]
+        powers = points.typical.coords[0, :, None] ** np.arange(len(basis))
+        weights = self._weights(points.typical)[:, None]
         design = powers @ effects * weights / np.sqrt(len(powers))
         moves, inverse, design, unseen = orthogonalise(
             design, self.own, np.arange(len(idle)), _EXACT
@@ -130,7 +131,7 @@ class RelationBuilder:
             return value + coefficients[0]
 
         surface = Curved(lambda q: (offset + q @ effects.T).T, height, self._extent(frame))
-        target = points.detections.coords[-1] - powers @ offset
+        target = points.typical.coords[-1] - powers @ offset
         start = self._least_squares(design, target * weights[:, 0] / np.sqrt(len(powers)), chart)
         residual = _rms(target - powers @ effects @ start)
         return Relation(frame, points, surface, chart, start[None], residual, idle | unseen)
@@ -151,7 +152,7 @@ class RelationBuilder:
                 "The model is NaN or infinite at its starting values, in "
                 f"{name_rows(data.rows[~defined])}. Start it where it is defined, or mask them."
             )
-        usable = defined & data.detected
+        usable = defined & data.typical
         usable = defined if not usable.any() else usable
         weights = self._weights(points)[usable] / (frame.unit[-1] * np.sqrt(usable.sum()))
         output, columns = (

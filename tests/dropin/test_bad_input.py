@@ -108,7 +108,7 @@ BAD_DATA = [
     ({"x": X[:1], "y": Y[:1], "x_err": None, "y_err": 1}, ValueError, "too few points"),
     ({"x": [], "y": [], "x_err": None, "y_err": None}, ValueError, "at least one point"),
     ({"y": np.ma.masked_all(6)}, ValueError, "too few points"),
-    ({"y_upper_limit": np.ones(6, bool)}, ValueError, "every row is a limit"),
+    ({"y_upper_limit": np.ones(6, bool)}, ValueError, "too few points.*limit"),
     ({"y_upper_limit": [0, 2, 0, 0, 0, 0]}, ValueError, "neither true nor false in row 1"),
     ({"y_upper_limit": THIRD, "y_lower_limit": THIRD}, ValueError, "both an upper and a lower"),
     ({"x": np.full(6, 2.0)}, ValueError, "All x are equal"),
@@ -148,7 +148,14 @@ def fussy(x, a=-1.0):
     raise ValueError("a must be positive")
 
 
+@custom_model
+def careless(x, a=1.0):
+    x -= a
+    return x
+
+
 BAD_MODELS = [
+    (careless(), ValueError, "writes to its input"),
     (m.Linear1D, TypeError, "Model instance"),
     (m.Linear1D([1, 2], [0, 0], n_models=2), ValueError, "model set"),
     (m.Mapping((0, 0)) | m.Scale() & m.Scale(), ValueError, "2 outputs"),

@@ -16,6 +16,8 @@ from numpy.testing import assert_allclose
 from scipy.optimize import least_squares
 
 from astropy_trk import TRKFitter
+from astropy_trk.inputs.formulas import formula
+from astropy_trk.inputs.structure import copy_model
 
 # With no slope, nothing measures the slop in x.
 LEVEL = {"Box1D", "Const1D"}
@@ -74,6 +76,8 @@ def test_a_model_with_units_fits_data_in_others(name):
     again = fitter(again, x, y.to(1e6 * y.unit), y_err=y_err * y.unit)
     assert np.abs((free_values(again, case) - free_values(first, case)) / stds(first)).max() < 1e-4
     assert_allclose(stds(again), stds(first), rtol=1e-3)
+    # Calling the model once a vector would give the same numbers, many times more slowly.
+    assert fitter.result._optimum.problem.function._batches or name == "scalar code"
     assert all(getattr(again, n).unit == getattr(first, n).unit for n in first.param_names)
 
 
@@ -160,9 +164,43 @@ def test_convolved_model_refuses_x_errors(make, convolved):
         make()(*convolved, x_err=0.1, y_err=0.02)
 
 
-def test_convolved_model_refuses_x_slop(convolved):
+def test_convolved_model_refuses_x_slop_and_limits(convolved):
     with pytest.raises(ValueError, match="fitted in y alone"):
         TRKFitter(slop="all")(*convolved, y_err=0.02)
+    with pytest.raises(ValueError, match="fitted in y alone"):
+        TRKFitter()(*convolved, y_err=0.02, x_upper_limit=convolved[1] == 0)
+
+
+def test_the_edges_of_a_box_are_left_open():
+    start, data = simulate(CASES["Box1D"])
+    start.x_0.fixed = False
+    with pytest.warns(AstropyUserWarning, match="cannot determine.* x_0"):
+        TRKFitter(slop="none")(start, data["x"], data["y"])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        m.Trapezoid1D(-3, 5, 3, -1.2),
+        m.Trapezoid1D(3, 5, 3, -1.2),
+        m.SmoothlyBrokenPowerLaw1D(3, 4, -1.5, 2, 0.002),
+        m.NFW(3e14, 4, 0.2, massfactor="500m"),
+    ],
+)
+def test_stand_in_formulas_at_awkward_values(model):
+    x = np.geomspace(0.1, 30, 200)
+    assert_allclose(formula(model)(x, *model.parameters[:, None]), np.asarray(model(x)), 1e-11)
+
+
+def test_copies_share_nothing():
+    model = m.Gaussian1D(1 * u.Jy, 2, 3, bounds={"mean": (0, 5)}) * CASES["setter"].truth
+    before, copied = model.parameters.copy(), copy_model(model)
+    assert copied.mean_0 is copied[0].mean and copied.mean_0.model is copied[0]
+    assert (repr(copied), copied.bounds) == (repr(model), model.bounds)
+    copied.parameters, copied.mean_0.fixed, copied.mean_0.max = before + 1, True, 9
+    assert_allclose(model.parameters, before)
+    assert (model.fixed["mean_0"], model.bounds["mean_0"]) == (False, (0, 5))
+    assert (copied.fixed["mean_0"], copied.bounds["mean_0"]) == (True, (0, 9))
 
 
 def test_a_narrow_line_far_from_zero_may_start_with_no_amplitude():

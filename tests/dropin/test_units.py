@@ -153,6 +153,36 @@ def test_black_body_per_wavelength(unit):
     assert_recovers(start, truth)
 
 
+def test_black_body_with_parameters_in_other_units():
+    assert_recovers(m.BlackBody(4 * u.kK, scale=80 * u.percent), m.BlackBody(5000 * u.K, 0.5))
+
+
+def test_a_redshifted_template():
+    grid = np.linspace(0.3, 5, 200)
+    template = m.Tabular1D(grid * u.um, (2 + np.sin(grid)) * u.Jy)
+    start, truth = (m.RedshiftScaleFactor(z) | template | m.Scale(10 * z) for z in (0.1, 0.2))
+    assert_recovers(start, truth, WAVE.to(u.AA), u.mJy, x_err=0.01 * u.AA)
+
+
+def test_a_dip_in_magnitudes():
+    truth = m.Const1D(20 * u.ABmag) + m.Gaussian1D(1 * u.mag, 2 * u.um, 0.3 * u.um)
+    y = truth(WAVE) + 0.01 * NOISE * u.mag
+    bare = trk()(m.Const1D(19) + m.Gaussian1D(1, 1.9, 0.4), WAVE.value, y.value)
+    fitted = trk()(truth, WAVE.to(u.nm), y)
+    assert_allclose(fitted.parameters, bare.parameters, rtol=1e-6)
+    assert fitted(WAVE).unit == u.ABmag
+
+
+def test_a_peak_in_julian_dates():
+    x = (2.46e6 + np.linspace(0, 10, 60)) * u.d
+    truth = m.Gaussian1D(3e-17 * u.Jy, 2460005 * u.d, 1 * u.d)
+    for start in (
+        m.Gaussian1D(2e-17, 2460005.5, 1.5),
+        m.Gaussian1D(2e-14 * u.mJy, 2460005.5 * u.d, 30 * u.h),
+    ):
+        assert_recovers(start, truth, x, x_err=1 * u.s)
+
+
 def test_black_body_with_bare_data_works_in_its_native_units():
     x = WAVE.to_value(u.Hz, u.spectral())
     y = m.BlackBody(5000 * u.K, 2)(x).value * (1 + 1e-6 * NOISE)
@@ -219,7 +249,13 @@ def test_a_bare_model_that_reads_units_is_fitted_as_it_is_called():
     def projected(x, length=1.0):
         return length * np.sin(x)
 
+    @custom_model
+    def pivoted(x, level=1.0, power=1.0):
+        return level * (x / (2 * u.um)).decompose() ** power
+
     assert_recovers(projected(), projected(3), np.linspace(0, 90, 60) * u.deg)
+    assert_recovers(projected(), projected(3 * u.m), np.linspace(0, 90, 60) * u.deg)
+    assert_recovers(pivoted(), pivoted(3 * u.Jy, 0.5), WAVE.to(u.AA))
 
 
 def test_a_bare_frequency_takes_its_unit():
