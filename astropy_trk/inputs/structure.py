@@ -4,7 +4,7 @@ import operator
 from copy import deepcopy
 
 from astropy.modeling import functional_models as functional
-from astropy.modeling import polynomial, powerlaws
+from astropy.modeling import physical_models, polynomial, powerlaws
 from astropy.modeling.core import CompoundModel, Model
 
 __all__ = ["OPERATORS", "copy_model", "is_plain", "leaves", "polynomial_degree"]
@@ -25,6 +25,9 @@ _POLYNOMIALS = {
     polynomial.Polynomial1D,
 }
 _PLAIN = _POLYNOMIALS | {
+    functional.ArcCosine1D,
+    functional.ArcSine1D,
+    functional.ArcTangent1D,
     functional.Const1D,
     functional.Cosine1D,
     functional.Exponential1D,
@@ -32,11 +35,20 @@ _PLAIN = _POLYNOMIALS | {
     functional.Logarithmic1D,
     functional.Lorentz1D,
     functional.Moffat1D,
+    functional.Multiply,
+    functional.RedshiftScaleFactor,
+    functional.RickerWavelet1D,
+    functional.Scale,
     functional.Sersic1D,
+    functional.Shift,
     functional.Sine1D,
+    functional.Tangent1D,
+    physical_models.Drude1D,
+    physical_models.Plummer1D,
     powerlaws.ExponentialCutoffPowerLaw1D,
     powerlaws.LogParabola1D,
     powerlaws.PowerLaw1D,
+    powerlaws.Schechter1D,
 }
 
 
@@ -49,7 +61,7 @@ def leaves(model: Model) -> list[Model]:
 
 def is_plain(model: Model) -> bool:
     """Whether a model is known to be elementwise arithmetic, which broadcasts and never raises."""
-    if type(model) is CompoundModel and model.op in OPERATORS:
+    if type(model) is CompoundModel and model.op in ("|", *OPERATORS):
         return is_plain(model.left) and is_plain(model.right)
     return type(model) in _PLAIN
 

@@ -16,8 +16,10 @@ from numpy.testing import assert_allclose
 from scipy.optimize import least_squares
 
 from astropy_trk import TRKFitter
+from astropy_trk.inputs.calls import real_call
+from astropy_trk.inputs.compiled import compile_bare
 from astropy_trk.inputs.formulas import formula
-from astropy_trk.inputs.structure import copy_model
+from astropy_trk.inputs.structure import copy_model, is_plain
 
 # With no slope, nothing measures the slop in x.
 LEVEL = {"Box1D", "Const1D"}
@@ -44,6 +46,18 @@ def test_the_sweep_covers_every_model_in_astropy():
     assert one_input_models() - set(CASES) == UNFITTABLE
 
 
+@pytest.mark.parametrize("name", CASES)
+def test_recovery_when_the_error_bars_explain_the_scatter(name):
+    case = CASES[name]
+    start, data = simulate(case)
+    data |= {"x_err": 1.5 * data["x_err"], "y_err": 1.5 * data["y_err"]}
+    fitted = TRKFitter(slop="none")(start, **data)
+    misses = (free_values(fitted, case) - free_values(case.truth, case)) / stds(fitted)
+    assert np.abs(misses).max() < 3
+
+
+# On curves with long flat wings, TRK itself overstates the slop in x, and says so.
+@pytest.mark.filterwarnings("ignore:TRK has found far more slop")
 @pytest.mark.parametrize("name", CASES)
 def test_recovery_with_errors_in_both_axes(name):
     case = CASES[name]
@@ -190,6 +204,16 @@ def test_the_edges_of_a_box_are_left_open():
 def test_stand_in_formulas_at_awkward_values(model):
     x = np.geomspace(0.1, 30, 200)
     assert_allclose(formula(model)(x, *model.parameters[:, None]), np.asarray(model(x)), 1e-11)
+
+
+@pytest.mark.parametrize("name", [n for n, case in CASES.items() if is_plain(case.truth)])
+def test_models_that_are_trusted_to_broadcast_do(name):
+    model, x = CASES[name].truth.copy(), np.linspace(CASES[name].low, CASES[name].high, 7)
+    values = model.parameters[:, None] * [1.0, 1.01, 1.03]
+    expected = [real_call(model, (None, None), None, vector, [x]) for vector in values.T]
+    evaluate = compile_bare(model)
+    assert_allclose(evaluate(values[:, :, None], [x]), expected, rtol=1e-12)
+    assert_allclose(evaluate(values, [x[:3]]), np.diagonal(expected), rtol=1e-12)
 
 
 def test_copies_share_nothing():
