@@ -10,7 +10,8 @@ from tqdm.auto import tqdm
 
 from .._typing import Array
 from .diagnostics import diagnose
-from .proposal import Proposal, Weighted, adapt
+from .proposal import Proposal
+from .warm_up import WarmUp
 
 __all__ = ["MAX_RHAT", "Chains", "run_chains"]
 
@@ -20,9 +21,10 @@ _BURN_IN = 10
 # Chains shorter than this have an R-hat above the limit by chance alone.
 _FIRST_LENGTH = 160
 # Above this autocorrelation time the proposal has missed something, and is fitted again.
-_SLOW, _MAX_REFITS = 7.0, 3
+_SLOW, _MAX_REFITS = 10.0, 3
 _POOR_EFFICIENCY = 0.2
 _DRAWS_AT_ONCE = 4096
+_PROGRESS_DELAY = 1.0  # seconds
 
 
 @dataclass(frozen=True)
@@ -69,43 +71,46 @@ def run_chains(
     target: float,
     max_steps: int,
     progress: bool,
+    is_hopeless: Callable[[Array], bool],
 ) -> Chains:
-    """Sample until every quantity that ``watch`` gives has ``target`` effective samples."""
+    """Sample until every quantity that ``watch`` gives has ``target`` effective samples.
+
+    ``is_hopeless`` sees those quantities, and can end a run that has left the posterior's peak.
+    """
     size = proposal.means.shape[1]
     walkers = 2 * int(np.clip(target / 200, max(16, size + 1), 256))
-    pool: list[Weighted] = []
-    with tqdm(total=int(target), unit=" effective samples", delay=1, disable=not progress) as bar:
+    warm_up = WarmUp(log_posterior, proposal, random)
+    with tqdm(
+        total=int(target), unit=" effective samples", delay=_PROGRESS_DELAY, disable=not progress
+    ) as bar:
+        warm_up.run()
         for refits in range(_MAX_REFITS + 1):
-            proposal, latest = adapt(log_posterior, proposal, random, pool)
-            efficiency = latest.size() / len(latest.draws)
-            moves = [(emcee.moves.MHMove(_Independent(proposal)), 1.0)]
-            if efficiency < _POOR_EFFICIENCY or refits == _MAX_REFITS:
+            draws, weights = warm_up.latest.draws, warm_up.latest.weights()
+            moves = [(emcee.moves.MHMove(_Independent(warm_up.proposal)), 2.0)]
+            if warm_up.efficiency < _POOR_EFFICIENCY or refits == _MAX_REFITS:
                 moves.append((emcee.moves.DEMove(), 1.0))
             sampler = emcee.EnsembleSampler(
                 walkers, size, log_posterior, vectorize=True, moves=moves
             )
-            # Weighted sampling without replacement, by the Gumbel trick.
-            chosen = np.argsort(-latest.log_weights - random.gumbel(size=len(latest.draws)))
-            chosen = np.resize(
-                chosen[: min(walkers, np.isfinite(latest.log_weights).sum())], walkers
-            )
+            start = draws[random.choice(len(draws), walkers, p=weights)]
             seed = np.random.RandomState(random.integers(2**32)).get_state()
             states = sampler.sample(
-                emcee.State(latest.draws[chosen], random_state=seed),
+                emcee.State(start, random_state=seed),
                 iterations=None,
                 store=False,
                 skip_initial_state_check=True,
             )
+            if is_hopeless(watch(draws[random.choice(len(draws), 500, p=weights)])):
+                max_steps = min(max_steps, _FIRST_LENGTH // 4)
             may_stop = refits < _MAX_REFITS and max_steps > 4 * _FIRST_LENGTH
-            chains = _extend(states, watch, target, max_steps, 2 / efficiency - 1, may_stop, bar)
+            chains = _extend(
+                states, watch, target, max_steps, 2 / warm_up.efficiency - 1, may_stop, bar
+            )
             max_steps -= len(chains.positions) + _BURN_IN
             done = chains.ess.min() >= target and chains.rhat.max() < MAX_RHAT
             if done or chains.interrupted or not may_stop or max_steps < 2 * _FIRST_LENGTH:
                 break
-            # The chains linger wherever the proposal is too thin, which is what its fit must see.
-            visited = chains.positions.reshape(-1, size)
-            visited = visited[random.integers(len(visited), size=3000)]
-            pool.append(Weighted(visited, np.zeros(len(visited))))
+            warm_up.learn(chains.positions.reshape(-1, size))
     return chains
 
 

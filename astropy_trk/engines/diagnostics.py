@@ -21,7 +21,11 @@ def diagnose(chains: Array) -> tuple[Array, Array]:
     flat = halves.reshape(count, -1)
     scores = np.empty_like(flat)
     quantiles = special.ndtri((np.arange(flat.shape[1]) + 0.5) / flat.shape[1])
-    np.put_along_axis(scores, flat.argsort(axis=1), quantiles, axis=1)
+    order, trim = flat.argsort(axis=1), flat.shape[1] // 2000
+    np.put_along_axis(scores, order, quantiles, axis=1)
+    # With very few points a slop has no finite variance, and its largest draws would decide all.
+    low, high = np.take_along_axis(flat, order[:, [trim, -1 - trim]], axis=1).T[:, :, None, None]
+    halves = np.clip(halves, low, high)
     series = np.concatenate([halves - halves[:, :1, :1], scores.reshape(halves.shape)])
 
     means = series.mean(axis=2)

@@ -27,6 +27,11 @@ def normals(objective: Objective, params: Array) -> Array:
         slopes = objective.surface.expand(params[:, objective.layout.curve])[1:, :, None]
     else:
         slopes = np.nan_to_num(np.broadcast_arrays(*objective.geometry(params)[0].slopes))
+        # A limit or a wild point may lie any distance away, and its tangent anywhere.
+        points = objective.points
+        remote = np.zeros(len(points), bool) if points.wild is None else points.wild.copy()
+        remote[points.censored] = True
+        slopes = slopes[..., ~remote] if slopes.shape[-1] > 1 else slopes
     return np.concatenate([-slopes, np.ones_like(slopes[:1])]).transpose(1, 2, 0)
 
 
@@ -77,7 +82,7 @@ def extreme_fit(objective: Objective, start: Array, axis: int, maxiter: int) -> 
         fit = minimise(objective, start[None], free, maxiter=maxiter)
         return Root(fit.params[0], bool(np.isfinite(fit.promise[0])), still)
     layout, points, pulled = objective.layout, objective.points, np.flatnonzero(others).tolist()
-    variance = points.mean_variance + objective.lower[layout.slop]
+    variance = points.mean_variance + objective.lower[layout.slop] * points.mean_slop_factor
     least = _NEGLIGIBLE * (objective.misfit * points.spread) ** 2
     growth = np.where(others & (variance < least), least / variance, 1.0)
     solved, grown = start.copy(), objective
@@ -105,11 +110,12 @@ def rounded_fit(objective: Objective, start: Array, axes: list[int], maxiter: in
     """
     layout, points = objective.layout, objective.points
     floor = objective.lower[layout.slop]
-    spread = points.spread**2 * np.isin(np.arange(points.n_axes), axes)
+    spread = points.spread**2 / points.mean_slop_factor * np.isin(np.arange(points.n_axes), axes)
     reference, *others = np.flatnonzero(points.has_errors | (floor + spread > 0)).tolist()
 
     def imbalance(params: Array) -> Array:
         leverage, shared = (normals(objective, params) ** 2).mean(axis=1), params.copy()
+        leverage = leverage * points.mean_slop_factor
         fraction = (leverage * (params[:, layout.slop] - floor)).sum(axis=1) / (leverage @ spread)
         shared[:, layout.slop] = floor + fraction[:, None] * spread
         offsets = params[:, layout.scale] - round_scales(objective, shared)

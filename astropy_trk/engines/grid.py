@@ -18,6 +18,7 @@ _BLOCK = 20_000
 # Cells this far above the minimum hold no probability worth counting.
 NEGLIGIBLE = 28.0
 _MAX_ZOOMS = 14
+_PROGRESS_DELAY = 1.0  # seconds
 # Dropping every other cell may change the posterior this much. The full grid's error is far less.
 _RESOLVED = 0.01
 
@@ -121,7 +122,9 @@ def fill(cells: Cells, axes: list[Array], progress: bool, block: int = _BLOCK) -
     """Evaluate every cell, a block at a time, so that memory holds little but the grid."""
     shape = tuple(map(len, axes))
     chi2 = cost = np.empty(shape)
-    with tqdm(total=chi2.size, unit="cell", unit_scale=True, delay=1, disable=not progress) as bar:
+    with tqdm(
+        total=chi2.size, unit="cell", unit_scale=True, delay=_PROGRESS_DELAY, disable=not progress
+    ) as bar:
         for index in _blocks(shape, block):
             chi2[index], prior = cells(np.ix_(*(axis[part] for axis, part in zip(axes, index))))
             if prior is not None:

@@ -51,7 +51,7 @@ def minimise(
     watched: Array | None = None,
     steps: Array | None = None,
     widest: Array | None = None,
-    tolerance: float = 1e-7,
+    tolerance: float = 1e-6,
 ) -> Minima:
     """Minimise over the parameters in the mask ``free``, from each of the (G, n) ``starts``.
 
@@ -100,7 +100,11 @@ def minimise(
         steps = np.minimum(now.steps * np.sqrt(target[:, None] / curvature), widest)
         steps = np.maximum(steps, 1e-13 * np.abs(at))
         well_stepped = (np.abs(np.log(steps / now.steps)) < 2.5).all(axis=1)
-        settled = (promise < tolerance) & (well_stepped | (found.iterations > 8)) & ~broken
+        settled = (
+            (promise < tolerance)
+            & (well_stepped | (found.iterations > 8) | (tolerance > 0.01))
+            & ~broken
+        )
         done = settled | stuck | broken | (found.iterations == maxiter)
 
         move *= now.steps

@@ -1,9 +1,12 @@
 """The best fit at a given scale: where to start, and what to do about rival minima."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from .._typing import Array
 from ..likelihood.objective import Objective
+from ..likelihood.statistics import STATISTICS
 from ..likelihood.surfaces import Flat
 from .covariance import laplace_root
 from .newton import Minima, minimise
@@ -19,8 +22,7 @@ _HOPS = 4
 def round_scales(objective: Objective, params: Array) -> Array:
     """Return the log scales at which a typical point's ellipse is a circle."""
     points = objective.points
-    factor = 1.0 if points.slop_factor is None else points.mean(points.slop_factor)
-    variance = points.mean_variance + params[..., objective.layout.slop] * factor
+    variance = points.mean_variance + params[..., objective.layout.slop] * points.mean_slop_factor
     return -0.5 * np.log(np.where(variance > 0, variance, points.spread**2))
 
 
@@ -41,6 +43,8 @@ def seed_slop(objective: Objective, starts: Array, axes: Array, *, circular: boo
         widened = objective.ellipse(wide, points).project(contact.slopes).variance
         terms = np.array(np.broadcast_arrays(contact.residual**2, projection.variance, widened))
         terms[:, ~np.isfinite(terms.sum(axis=0))] = terms[..., points.censored] = 0.0
+        if points.wild is not None:
+            terms[..., points.wild] = 0.0
         square, variance, widened = points.mean(terms)
         excess = np.maximum(square - variance, 0.1 * np.minimum(square, variance))
         share = np.fmin(excess / (widened - variance), 10.0)
@@ -53,6 +57,8 @@ def seed_slop(objective: Objective, starts: Array, axes: Array, *, circular: boo
         starts = starts[:, None]
     if circular:
         starts[..., layout.scale] = round_scales(objective, starts)
+        # TRK cannot be compared between scales, but with round ellipses it has d05's slop.
+        objective = replace(objective, statistic=STATISTICS["d05"])
     if starts.shape[:2] == (1, 1):
         return starts[0]
     values = objective(starts.reshape(-1, layout.size)).reshape(starts.shape[:2])

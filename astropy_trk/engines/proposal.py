@@ -1,35 +1,18 @@
-"""A mixture of Student's t distributions, fitted to a posterior by importance sampling."""
+"""A mixture of Student's t distributions, from which the sampler proposes its moves."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from .._typing import Array
 
-__all__ = ["Proposal", "Weighted", "adapt"]
+__all__ = ["Proposal"]
 
 _NU, _GUARD_NU = 12.0, 2.0
 # A share of draws comes from a wider copy with much heavier tails, so no region goes unvisited.
 _GUARD_SHARE, _GUARD_WIDTH = 0.08, 1.3
-_GOOD, _MAX_ROUNDS, _MAX_PARTS = 0.62, 24, 16
-
-
-class Weighted(NamedTuple):
-    """Draws, and the log of the posterior over the proposal at each."""
-
-    draws: Array
-    log_weights: Array
-
-    def weights(self, power: float = 1.0) -> Array:
-        weights = np.exp(power * (self.log_weights - self.log_weights.max()))
-        return weights / weights.sum()
-
-    def size(self, power: float = 1.0) -> float:
-        """Return the effective number of draws."""
-        weights = self.weights(power)
-        return float(1 / (weights @ weights))
+_PATCH_SHARE = 0.04
 
 
 class Proposal:
@@ -66,6 +49,15 @@ class Proposal:
         top = logs[1].max(axis=0)
         return top + np.log(np.exp(np.concatenate(logs) - top).sum(axis=0))
 
+    def nearest(self, u: Array) -> Array:
+        """Return the part that each place is fewest standard deviations from."""
+        return self._squares(u).argmin(axis=0)
+
+    def local_steps(self, u: Array, random: Any) -> Array:
+        """Return a random step from each place, shaped like its nearest part."""
+        z = random.standard_normal(u.shape) / np.sqrt(u.shape[1])
+        return np.einsum("nij,nj->ni", self._roots[self.nearest(u)], z)
+
     def _squares(self, u: Array) -> Array:
         z = (u - self.means[:, None]) @ self._whiten
         return np.einsum("kni,kni->kn", z, z)
@@ -96,53 +88,18 @@ class Proposal:
         means = np.concatenate([self.means + shift, self.means - shift])
         return Proposal(np.tile(self.shares, 2), means, np.concatenate([narrower, narrower]))
 
-
-def adapt(
-    log_posterior: Callable[[Array], Array], proposal: Proposal, random: Any, pool: list[Weighted]
-) -> tuple[Proposal, Weighted]:
-    """Refit the proposal until it is good or stops improving. Return it, and its last draws.
-
-    ``pool`` holds earlier draws, which help the fit, and gains the new ones.
-    """
-    size = proposal.means.shape[1]
-    best, record, stalled = None, 0.0, 0
-    for round_ in range(_MAX_ROUNDS):
-        if pool:
-            proposal = _refit(proposal, pool, random, grow=round_ > 1 or len(pool) > 2)
-        count = (200 + 60 * size) * min(1 + len(proposal.shares) // 2, 6)
-        draws = proposal.draw(count, random)
-        pool.append(latest := Weighted(draws, log_posterior(draws) - proposal.log_density(draws)))
-        if not np.isfinite(latest.log_weights.max()):
-            pool.pop()
-            proposal = Proposal(proposal.shares, proposal.means, proposal.covariances / 100)
-            continue
-        efficiency = latest.size() / count
-        stalled = 0 if efficiency > 1.1 * record or record < 0.05 else stalled + 1
-        record = max(record, efficiency)
-        # A later proposal has seen more of the tails, so it wins unless it is clearly worse.
-        best = (proposal, latest) if efficiency > 0.7 * record else best
-        if (efficiency > _GOOD and round_ > 0) or stalled >= 3:
-            break
-    if best is None:
-        raise ValueError("The posterior is zero everywhere around its peak: check the priors.")
-    return best
-
-
-def _refit(proposal: Proposal, pool: list[Weighted], random: Any, grow: bool) -> Proposal:
-    size, draws, weights = proposal.means.shape[1], [], []
-    for batch in pool[-4:]:
-        # Flattened weights move the fit only as far as a few lucky draws can be trusted.
-        power, needed = 1.0, min(6 * size, np.isfinite(batch.log_weights).sum() / 3)
-        while batch.size(power) < needed and power > 1e-6:
-            power /= 2
-        draws.append(batch.draws)
-        weights.append(
-            batch.weights(power) * batch.size(power) * (1 if batch is pool[-1] else power)
+    def patched(self, places: Array, most: int) -> "Proposal":
+        """Return one with a part at each place, shaped like its nearest, and at ``most`` in all."""
+        squares = self._squares(places)
+        widening = np.clip(squares.min(axis=0) / (4 * places.shape[1]), 0.5, 10.0)
+        kept = np.argsort(-self.shares)[: most - len(places)]
+        return Proposal(
+            np.append(self.shares[kept], np.full(len(places), _PATCH_SHARE)),
+            np.concatenate([self.means[kept], places]),
+            np.concatenate(
+                [
+                    self.covariances[kept],
+                    self.covariances[squares.argmin(axis=0)] * widening[:, None, None],
+                ]
+            ),
         )
-    u, weight = np.concatenate(draws), np.concatenate(weights)
-    weight /= weight.sum()
-    useful = weight > 1e-3 / len(weight)
-    supported = 1 / (weight @ weight) > 6 * size * len(proposal.shares)
-    if grow and supported and 2 * len(proposal.shares) <= _MAX_PARTS:
-        return proposal.split(random).refitted(u[useful], weight[useful], 14)
-    return proposal.refitted(u[useful], weight[useful], 5)

@@ -16,8 +16,8 @@ __all__ = ["LOG_RANGE", "Root", "free_mask", "scale_limits", "solve_scales"]
 LOG_RANGE = np.log(1e3)
 _MAX_STEPS = 40
 _NUDGE = 1e-4
-# Promised falls in -2 ln L: at which the scale may move on, and at which the fit is final.
-_LOOSE, _SETTLED = 0.03, 1e-6
+# Promised falls in -2 ln L: per point, at which the scale may move on; in all, at which to stop.
+_LOOSE, _SETTLED = 0.02, 1e-5
 
 
 class Root(NamedTuple):
@@ -73,16 +73,18 @@ def solve_scales(
 
     # The pull changes over the size of the error bars, however small those are.
     widest = np.full(layout.size, np.inf)
-    widest[slops] = (
-        0.01 * (objective.points.mean_variance + objective.lower[layout.slop])[[*pulled]]
-    )
+    errors = objective.points.mean_variance / objective.points.mean_slop_factor
+    widest[slops] = 0.01 * (errors + objective.lower[layout.slop])[[*pulled]]
     widest[unknown] = 1e-2 if objective.has_jumps else 1e-3
 
+    # A fit that struggles has strayed from the root, and several scales have no way back to it.
+    maxiter = maxiter if len(axes) == 1 else min(maxiter, 15)
     params, steps = start.copy(), None
     params[unknown] = np.clip(params[unknown], lowest, highest)
     for count in range(_MAX_STEPS):
         # Loose at first: the fit moves with the scale anyway, and each step squares its error.
-        loose = _LOOSE if count < 6 or objective.has_jumps else _SETTLED / 10
+        loose = _LOOSE * objective.points.count if count < 6 else _SETTLED / 10
+        loose = 0.03 if objective.has_jumps else loose
         fit = minimise(
             objective,
             params[None],
@@ -152,7 +154,7 @@ class _Bracket:
         turned = step * self._previous < 0
         self._stride = max(self._stride / 2, 0.1) if turned else min(1.5 * self._stride, 1.5)
         # The sign can be trusted once the fit's own error is small beside the step.
-        if promise < _SETTLED or (abs(step) > 0.3 and promise < 1e-3):
+        if promise < _SETTLED or (abs(step) > 0.3 and promise < 1e-4):
             self._below, self._above = (self._below, here) if step < 0 else (here, self._above)
         target = here + max(min(step, self._stride), -self._stride)
         if not self._below < target < self._above:

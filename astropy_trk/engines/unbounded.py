@@ -10,6 +10,7 @@ __all__ = ["Unbounded"]
 
 # A bound beyond this many widths of the posterior is left to reject the rare step past it.
 _FAR = 8.0
+_FEW_POINTS = 50
 
 
 class Unbounded:
@@ -34,7 +35,8 @@ class Unbounded:
         normal = objective.geometry(best[None])[1].normal
         axes = self._index[self._slops] - layout.slop.start
         leverage = np.sqrt([np.nanmean(np.square(normal[axis])) for axis in axes])
-        self._leverage = np.fmax(leverage, 0.05 * points.spread[-1] / points.spread[axes])
+        leverage = np.fmax(leverage, 0.05 * points.spread[-1] / points.spread[axes])
+        self._leverage = leverage * np.sqrt(points.mean_slop_factor[axes])
 
         low, high = bounds[0][self._index], bounds[1][self._index]
         low[self._slops], high[self._slops] = 0.0, np.pi / 2
@@ -52,18 +54,43 @@ class Unbounded:
         self._edge = np.where(has_low, self._low, self._high)[self._one]
         self._side = np.where(has_low, 1.0, -1.0)[self._one]
 
+        # With few points the curve's spread follows the slop's size, which makes a funnel.
+        self._funnel = np.zeros(0, int)
+        if len(self._slops) and points.count < _FEW_POINTS and objective.log_prior is None:
+            u = self.from_params(cloud)
+            self._funnel = np.arange(layout.curve.stop)
+            errors = sum(np.nanmean(np.square(n)) * v for n, v in zip(normal, points.mean_variance))
+            self._errors, self._usual = errors, errors + np.median(plain[:, self._slops[0]]) ** 2
+            self._middle = np.median(u[:, self._funnel], axis=0)
+            # A coordinate with bounds, such as a line's direction, can spread only so far.
+            span = np.where(has_low | has_high, 2.0, high - low)[self._funnel]
+            self._filled = np.minimum((3 * u[:, self._funnel].std(axis=0) / span) ** 2, 1.0)
+
+    def _stretch(self, size: Array) -> Array:
+        """Return the factor on each of the curve's coordinates, at these sizes of the slop."""
+        growth = ((self._errors + size * size) / self._usual)[:, None]
+        return np.sqrt(growth / (1 + (growth - 1) * self._filled))
+
     def from_params(self, params: Array) -> Array:
         u = self._to_polar(params)
+        size = u[:, self._slops[:1]].ravel()
         low, high = self._low[self._both], self._high[self._both]
         u[:, self._both] = special.ndtri(
             np.clip((u[:, self._both] - low) / (high - low), 1e-9, 1 - 1e-9)
         )
         u[:, self._one] = np.log(np.maximum(self._side * (u[:, self._one] - self._edge), 1e-150))
+        if len(self._funnel):
+            u[:, self._funnel] = (u[:, self._funnel] - self._middle) / self._stretch(size)
         return u
 
     def to_params(self, u: Array) -> tuple[Array, Array]:
         """Return the parameter vectors, and the log Jacobian, which is -inf out of bounds."""
         plain, jacobian = u.copy(), np.zeros(len(u))
+        if len(self._funnel):
+            size = u[:, self._slops[0]]
+            stretch = self._stretch(np.exp(size) if self._slops[0] in self._one else size)
+            plain[:, self._funnel] = self._middle + u[:, self._funnel] * stretch
+            u, jacobian = plain.copy(), np.log(stretch).sum(axis=1)
         if len(self._both):
             low, high, z = self._low[self._both], self._high[self._both], u[:, self._both]
             plain[:, self._both] = low + (high - low) * special.ndtr(z)

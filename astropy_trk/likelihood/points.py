@@ -26,6 +26,8 @@ class Points:
     limit: Array | None = None
     # Factor on each slop's variance.
     slop_factor: Array | None = None
+    # Rows that take no part in the summaries from which starts and step sizes come.
+    wild: Array | None = None
 
     def __len__(self) -> int:
         return self.coords.shape[1]
@@ -36,7 +38,7 @@ class Points:
 
     def take(self, rows: Array | slice) -> "Points":
         """Return the given rows."""
-        names = ("coords", "variance", "shift", "skew", "weights", "limit", "slop_factor")
+        names = ("coords", "variance", "shift", "skew", "weights", "limit", "slop_factor", "wild")
         arrays = {name: getattr(self, name) for name in names}
         return replace(
             self,
@@ -46,11 +48,15 @@ class Points:
 
     def total(self, terms: Array) -> Array:
         """Return the weighted sum over the last axis."""
-        return terms.sum(axis=-1) if self.weights is None else terms @ self.weights
+        return terms @ self._weights
 
     def mean(self, terms: Array) -> Array:
         """Return the weighted mean over the last axis."""
         return self.total(terms) / self.count
+
+    @cached_property
+    def _weights(self) -> Array:
+        return np.ones(len(self)) if self.weights is None else self.weights
 
     @cached_property
     def count(self) -> float:
@@ -70,9 +76,21 @@ class Points:
         return replace(self.take(self.limit.sum(axis=0) == 0), limit=None)
 
     @cached_property
+    def typical(self) -> "Points":
+        """The detections that are not wild."""
+        points = self.detections
+        return points if points.wild is None else replace(points.take(~points.wild), wild=None)
+
+    @cached_property
     def mean_variance(self) -> Array:
         """Each axis's mean squared error bar."""
         return self.detections.mean(self.detections.variance)
+
+    @cached_property
+    def mean_slop_factor(self) -> Array:
+        """Each axis's mean factor on the slop's variance, or 1 where all are zero."""
+        factors = np.ones(self.n_axes) if self.slop_factor is None else self.mean(self.slop_factor)
+        return np.where(factors > 0, factors, 1.0)
 
     @cached_property
     def has_errors(self) -> Array:
@@ -81,7 +99,7 @@ class Points:
     @cached_property
     def moments(self) -> tuple[Array, Array]:
         """The detections' weighted mean and covariance."""
-        points = self.detections
+        points = self.typical
         mean = points.mean(points.coords)
         offsets = points.coords - mean[:, None]
         weighted = offsets if points.weights is None else offsets * points.weights
@@ -92,4 +110,4 @@ class Points:
         """Each axis's standard deviation, or a stand-in where its values are all equal."""
         variance = np.diag(self.moments[1])
         stand_in = np.where(self.mean_variance > 0, self.mean_variance, 1.0)
-        return np.sqrt(np.where(np.ptp(self.detections.coords, axis=1) > 0, variance, stand_in))
+        return np.sqrt(np.where(np.ptp(self.typical.coords, axis=1) > 0, variance, stand_in))

@@ -59,7 +59,9 @@ class Curved:
         """Find the tangents. Each ``group`` of vectors follows the branches of its first."""
         if all(variance is None for variance in ellipse.variance[:-1]):
             residual = points.coords[-1] - self.height(values[:, :, None], list(points.coords[:-1]))
-            return Contact(residual, [np.zeros((1, 1))] * (points.n_axes - 1))
+            return Contact(
+                residual, [self._limit_slope(values, points, i) for i in range(len(self.extent))]
+            )
 
         def score(contact: Contact, part: Ellipse) -> Array:
             projection = part.project(contact.slopes)
@@ -68,6 +70,16 @@ class Curved:
 
         touch = touch_curve if points.n_axes == 2 else touch_surface
         return touch(self.height, values, points.coords, ellipse, self.extent, score, group)
+
+    def _limit_slope(self, values: Array, points: Points, axis: int) -> Array:
+        """Return the slope along an exact input, which matters only for the side of its limits."""
+        if points.limit is None or not points.limit[axis].any():
+            return np.zeros((1, 1))
+        move = 1e-6 * np.ptp(self.extent[axis]) * np.eye(len(self.extent))[axis, :, None]
+        up, down = (
+            self.height(values[:, :, None], list(points.coords[:-1] + s * move)) for s in (1, -1)
+        )
+        return (up - down) / (2 * move[axis])
 
 
 Surface = Flat | Curved

@@ -1,7 +1,7 @@
 """Tangent points on a curved surface of two or more inputs.
 
-Newton's method runs from each point, and from either side of it along each input. The tangent
-of highest likelihood wins.
+Newton's method runs from each point, and where the surface is bent, from either side of it
+along each input. The tangent of highest likelihood wins.
 """
 
 from itertools import combinations
@@ -15,8 +15,10 @@ from .tangent_polish import Height, smallest_step
 
 __all__ = ["touch_surface"]
 
-_MAX_ITERATIONS = 40
-_SIDE_STARTS = 2.0  # in widths of the ellipse
+_MAX_ITERATIONS, _MAX_FOLLOWING = 20, 5
+_SIDE_START = 2.0  # in widths of the ellipse
+# A surface that turns by less than this, in radians, within a point's reach has one tangent.
+_SLIGHT_TURN = 0.5
 
 
 def touch_surface(
@@ -39,24 +41,39 @@ def touch_surface(
         )
 
     rows, columns = np.indices(shape)[:, ::group].reshape(2, -1)
-    leaders = ellipse.pick(shape, (rows, columns))
-    x, contact, boost = descend(rows, columns, coords[:-1, columns], None)
-    best = np.nan_to_num(score(contact, leaders), nan=np.inf)
-    for axis, variance in enumerate(leaders.variance[:-1]):
-        for side in (-_SIDE_STARTS, _SIDE_STARTS) if variance is not None else ():
-            start = coords[:-1, columns]
-            start[axis] += side * np.sqrt(variance)
-            other_x, other, other_boost = descend(rows, columns, start, None)
-            scores = score(other, leaders)
-            wins = scores < best - 1e-6
-            best[wins], x[:, wins], boost[wins] = scores[wins], other_x[:, wins], other_boost[wins]
-            for mine, theirs in zip([contact[0], *contact[1]], [other[0], *other[1]]):
-                mine[wins] = theirs[wins]
+    x, contact, boost, bent = descend(rows, columns, coords[:-1, columns], None)
+    doubtful = np.flatnonzero(bent)
+    sides = [
+        (axis, side)
+        for axis, variance in enumerate(ellipse.variance[:-1])
+        for side in (-_SIDE_START, _SIDE_START)
+        if variance is not None and len(doubtful)
+    ]
+    if sides:
+        index = np.tile(doubtful, len(sides) + 1)
+        starts = coords[:-1, columns[index]].reshape(n_inputs, len(sides) + 1, -1)
+        starts[:, 0], part = (
+            x[:, doubtful],
+            ellipse.pick(shape, (rows[doubtful], columns[doubtful])),
+        )
+        for number, (axis, side) in enumerate(sides, 1):
+            starts[axis, number] += side * np.sqrt(part.variance[axis])
+        other_x, other, other_boost, _ = descend(
+            rows[index], columns[index], starts.reshape(n_inputs, -1), None
+        )
+        scores = score(other, ellipse.pick(shape, (rows[index], columns[index])))
+        scores = np.nan_to_num(scores, nan=np.inf).reshape(len(sides) + 1, -1)
+        best = (scores <= scores.min(axis=0) + 1e-6).argmax(axis=0) * len(doubtful) + np.arange(
+            len(doubtful)
+        )
+        x[:, doubtful], boost[doubtful] = other_x[:, best], other_boost[best]
+        for mine, theirs in zip([contact[0], *contact[1]], [other[0], *other[1]]):
+            mine[doubtful] = theirs[best]
 
     if group > 1:
         rows, columns = np.indices(shape).reshape(2, -1)
         leader = rows // group * shape[1] + columns
-        _, contact, _ = descend(rows, columns, x[:, leader], boost[leader])
+        contact = descend(rows, columns, x[:, leader], boost[leader])[1]
     slopes = np.reshape(contact.slopes, (n_inputs, *shape))
     return Contact(contact.residual.reshape(shape), list(slopes))
 
@@ -69,19 +86,20 @@ def _descend(
     least_steps: Array,
     start: Array,
     boost: Array | None,
-) -> tuple[Array, Contact, Array]:
+) -> tuple[Array, Contact, Array, Array]:
     """Slide from ``start`` to the nearest tangent.
 
     Each step goes to where the ellipse touches the current tangent plane, corrected for the
     surface's curvature by the (M, inputs, inputs) matrix ``boost``, which is found if not given.
+    Also returns where the surface is bent enough to have other tangents.
     """
     n_inputs, size = start.shape
     x, residual, slopes = start.copy(), np.empty(size), np.empty(start.shape)
     boosts = np.empty((size, n_inputs, n_inputs)) if boost is None else boost
     widths = np.sqrt([np.zeros(size) if v is None else v for v in ellipse.variance[:-1]])
     all_steps = np.maximum(1e-4 * widths, least_steps[:, None])
-    going = np.arange(size)
-    for _ in range(_MAX_ITERATIONS):
+    going, bent = np.arange(size), np.zeros(size, bool)
+    for _ in range(_MAX_ITERATIONS if boost is None else _MAX_FOLLOWING):
         at, steps = x[:, going], all_steps[:, going]
         level, slope, bend = _differentiate(height, values[:, going], at, steps, boost is None)
         offset = coords[:-1, going] - at
@@ -93,14 +111,15 @@ def _descend(
         stretch = np.array([0 * gap if s is None else s for s in projection.stretch[:-1]])
         move = offset - stretch * (gap / projection.variance)
         if bend is not None:
-            boosts[going] = _boost(part, stretch, projection.variance, gap, bend)
+            boosts[going], turn = _boost(part, stretch, projection.variance, gap, bend)
+            bent[going] |= ~(turn < _SLIGHT_TURN)
         move = np.einsum("mij,jm->im", boosts[going], move)
         length = np.nan_to_num(np.abs(move) / (widths[:, going] + steps)).max(axis=0)
         x[:, going] += np.nan_to_num(move) / np.maximum(length / 3, 1)
         going = going[length > 1e-7]
         if not len(going):
             break
-    return x, Contact(residual, list(slopes)), boosts
+    return x, Contact(residual, list(slopes)), boosts, bent
 
 
 def _differentiate(
@@ -123,8 +142,10 @@ def _differentiate(
     return middle, gradient, bend
 
 
-def _boost(ellipse: Ellipse, stretch: Array, variance: Array, gap: Array, bend: Array) -> Array:
-    """Return the matrix that makes a step Newton's, or the identity far from a minimum."""
+def _boost(
+    ellipse: Ellipse, stretch: Array, variance: Array, gap: Array, bend: Array
+) -> tuple[Array, Array]:
+    """Return the matrix that makes a step Newton's, and the turn within the point's reach."""
     identity = np.eye(len(stretch))
     along = -np.einsum("im,jm->mij", stretch, stretch / variance)
     for axis, value in enumerate(ellipse.variance[:-1]):
@@ -134,11 +155,14 @@ def _boost(ellipse: Ellipse, stretch: Array, variance: Array, gap: Array, bend: 
         if j < len(stretch):
             along[:, i, j] += value
             along[:, j, i] += value
-    lean = np.nan_to_num((gap / variance)[:, None, None] * (along @ bend))
+    curvature = (along @ bend) / np.sqrt(variance)[:, None, None]
     # Its eigenvalues are real, so the trace of its square bounds them: few need solving for.
-    doubtful = np.flatnonzero(np.einsum("mij,mji->m", lean, lean) > 0.9)
+    strength = np.sqrt(np.abs(np.einsum("mij,mji->m", curvature, curvature)))
+    distance = gap / np.sqrt(variance)
+    lean = np.nan_to_num(distance[:, None, None] * curvature, posinf=0.0, neginf=0.0)
+    doubtful = np.flatnonzero(strength * np.abs(distance) > 0.95)
     if len(doubtful):
         top = np.linalg.eigvals(lean[doubtful]).real.max(axis=1)
         saddles = top > 0.95
         lean[doubtful[saddles]] -= (top[saddles] - 0.5)[:, None, None] * identity
-    return np.linalg.inv(identity - lean)
+    return np.linalg.inv(identity - lean), strength * (np.abs(distance) + _SIDE_START)

@@ -18,6 +18,7 @@ from ..likelihood.statistics import STATISTICS
 from .checks import check_defined, check_enough
 from .constraints import Ranges, constrain, model_bounds, prior_starts
 from .relation import Relation, RelationBuilder
+from .robust_start import build_robustly
 from .space import parameter_space
 from .unknowns import Unknowns, name_entries
 
@@ -69,14 +70,15 @@ def assemble(
     free = [entry.name for entry in entries if entry.state == "free"]
     priors = Priors(options.priors, function.priors, [entry.name for entry in entries], free)
     uncertain = data.has_errors | slop.scattered
-    relation = RelationBuilder(
+    builder = RelationBuilder(
         function,
         data,
         *model_bounds(function, priors, ranges or {}),
         uncertain_inputs=bool(uncertain[:-1].any()),
         has_slop=bool(slop.scattered.any()),
         maxiter=maxiter,
-    ).build()
+    )
+    relation = builder.build() if tails is None else build_robustly(builder)
     points, misfit, stand_in = _measure_scatter(relation, slop)
     uncertain |= points.has_errors
 
@@ -135,4 +137,4 @@ def _first_mixture(points: Points, options: Options) -> Array:
     # With fewer than 30 points to a Gaussian, BIC is fooled by chance clumps.
     largest = int(np.clip(points.count // 30 + 1, 1, 3))
     counts = [options.n_gaussians] if options.n_gaussians else list(range(1, 1 + largest))
-    return best_mixture(points.detections, counts)
+    return best_mixture(points, counts)

@@ -85,7 +85,7 @@ def constrain(
 def prior_starts(fitted: Array, unknowns: Unknowns, priors: Priors) -> Array:
     """Return the user's start and the priors' medians, in case the priors forbid the first fit."""
     function, chart, curve = unknowns.function, unknowns.relation.chart, unknowns.layout.curve
-    values = np.array([function.start[function.free], chart.to_model(fitted[curve])])
+    values = np.array([function.start[function.free], chart.to_model(fitted[None, curve])[0]])
     for i, name in enumerate(unknowns.free[: values.shape[1]]):
         if name in priors.single:
             values[1, i] = priors.single[name].median()

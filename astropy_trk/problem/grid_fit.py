@@ -14,8 +14,9 @@ from ..inputs.columns import difference_unit
 from ..inputs.data import Data
 from ..inputs.grid_axes import check_size, default_count, read_axis
 from ..inputs.model import ModelFunction
-from ..inputs.options import Options
+from ..inputs.options import Options, choose_slop
 from .assemble import Problem, assemble
+from .checks import check_enough
 from .grid_cells import GridCells
 from .space import TAILS_RANGE
 from .verdict import Optimum, judge
@@ -83,6 +84,7 @@ def fit_grid(
     stated = np.array([_ends(axes[name]) if name in axes else (np.nan, np.nan) for name in names])
     first = None
     if len(axes) < len(names):
+        check_enough(function, data, choose_slop(options, data))
         problem = assemble(function, data, options, maxiter, {n: _ends(a) for n, a in axes.items()})
         first = judge(problem, solve(problem.plan))
         axes = {

@@ -16,10 +16,8 @@ from .verdict import Optimum
 
 __all__ = ["Samples", "sample"]
 
-# The chains of an improper posterior mean nothing, so they are cut short.
-_IMPROPER_STEPS = 200
 # Samples this many times wider than the peak have run away from it.
-_RUNAWAY = 1e3
+_RUNAWAY = 200.0
 
 
 @dataclass(frozen=True)
@@ -66,14 +64,24 @@ def sample(
     covariances = np.array([np.atleast_2d(np.cov(u.T)) for u in moved])
     proposal = Proposal(np.ones(len(modes)), np.array([u.mean(axis=0) for u in moved]), covariances)
     improper = _improper(optimum, modes[0], defaults)
+    peak = _widths(unknowns.values(np.concatenate(clouds))[free])
+
+    def runs_away(values: Array) -> bool:
+        wide = np.array(unknowns.free)[_widths(values.reshape(len(free), -1)) > _RUNAWAY * peak]
+        improper.extend(
+            name for name in wide if _unconfined(optimum, name) and name not in improper
+        )
+        return bool(improper)
+
     run = run_chains(
         log_posterior,
         lambda u: unknowns.values(space.to_params(u)[0])[free],
         proposal,
         random,
         target=target,
-        max_steps=min(max_steps, _IMPROPER_STEPS) if improper else max_steps,
+        max_steps=max_steps,
         progress=progress,
+        is_hopeless=runs_away,
     )
     params = space.to_params(run.positions.reshape(-1, run.positions.shape[-1]))[0]
     values = (
@@ -82,14 +90,7 @@ def sample(
     covariance = np.full_like(optimum.covariance, np.nan)
     covariance[np.ix_(varying, varying)] = np.cov(values)
 
-    near = unknowns.values(np.concatenate(clouds))[free]
-    widths = [
-        np.ptp(np.quantile(v, [0.02, 0.98], axis=1), axis=0)
-        for v in (run.watched.reshape(len(free), -1), near)
-    ]
-    improper = improper or [
-        n for n, a, b in zip(unknowns.free, *widths) if a > _RUNAWAY * b and _unconfined(optimum, n)
-    ]
+    runs_away(run.watched)
     failure = _failure(run, unknowns.free, improper, target)
     concerns = [*optimum.concerns, *failure]
     if min(mode.value[0] for mode in modes) < modes[0].value[0] - 2:
@@ -112,6 +113,10 @@ def sample(
     return replace(
         optimum, covariance=covariance, converged=converged, concerns=tuple(concerns)
     ), samples
+
+
+def _widths(values: Array) -> Array:
+    return np.ptp(np.quantile(values, [0.1, 0.9], axis=1), axis=0)
 
 
 def _failure(run: Chains, names: list[str], improper: list[str], target: float) -> list[str]:
@@ -179,5 +184,5 @@ def _improper(optimum: Optimum, mode: Minima, defaults: DefaultPriors) -> list[s
     )
     typical = np.nan_to_num(np.sqrt(optimum.covariance.diagonal()))[:, None]
     runs = ((farthest > 30 * middle) & (farthest > 1e3 * typical) & heavy).any(axis=1)
-    open_ended = optimum.open_names if problem.priors.joint is None else ()
+    open_ended = optimum.open_names if set(optimum.open_names) <= set(loose) else ()
     return [name for name in loose if runs[unknowns.index(name)] or name in open_ended]

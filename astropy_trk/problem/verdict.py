@@ -12,14 +12,17 @@ from ..engines.scale import agreement
 from ..engines.solve import Solution
 from ..inputs.columns import name_rows
 from ..likelihood.objective import Objective
+from ..likelihood.statistics import STATISTICS
 from ..likelihood.surfaces import Flat
 from .assemble import Problem
 
 __all__ = ["Optimum", "check_solution", "judge"]
 
-# Below this R²_TRK, the extreme fits are more than 60 degrees apart.
-_POOR_AGREEMENT = 1 / 3
+# Below this R²_TRK, the extreme fits differ in slope by a factor of about six.
+_POOR_AGREEMENT = 0.45
 _COLLINEAR = 1e-3
+# A fall in -2 ln L of four standard deviations.
+_INFLATED = 16.0
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,8 @@ def check_solution(problem: Problem, solution: Solution) -> None:
     if bare.any() and (slop.max() < 1e-7 or (slop.max() < 1e-3 and not solution.converged)):
         raise ValueError(
             f"There is no error bar on any axis in {name_rows(problem.data.rows[bare])}, and the "
-            "data leave no slop, so the likelihood has no maximum. Give one, or mask the row."
+            "data leave no slop, so that would have infinite weight. "
+            "Give one, to limits too, or mask the row."
         )
     if not np.isfinite(solution.fit.value[0]):
         rows = np.flatnonzero(~np.isfinite(objective.pulls(params[None])[0]))
@@ -75,7 +79,7 @@ def judge(problem: Problem, solution: Solution, ignored: Collection[str] = ()) -
     free[solution.fit.index] = True
     bound = free & ((params <= objective.lower) | (params >= objective.upper))
     inside = free & ~bound
-    inside[layout.curve] &= ~problem.relation.idle
+    inside[_idle(problem)] = False
     local = curvature(objective, solution.fit, inside)
     if problem.stand_in_variance is not None:
         dof = objective.points.count - layout.curve.stop
@@ -100,6 +104,13 @@ def judge(problem: Problem, solution: Solution, ignored: Collection[str] = ()) -
         and f"The data cannot determine or tell apart {', '.join(open_names)}, so the optimum is "
         "not unique: fix one, or start it nearer the data.",
         "scale": _scale_concern(problem, solution),
+        "inflation": _inflates_slop(problem, params)
+        and "TRK has found far more slop than the residuals show, as it does where a curve's slope "
+        "spans decades, so the fit is biased. Fit in logarithms, or use slop='none' or the "
+        "statistic 'population'.",
+        "lean": bound[layout.lean].any()
+        and "The slop is as lopsided as it can be, so the data do not fix its shape, and these "
+        "uncertainties are too small. Use BayesianSampler, or symmetric slop.",
         "collinearity": _collinearity(problem),
         "digits": not _reproduces(problem, params, values)
         and "The fitted model does not evaluate to the curve that was fitted. If x is far from "
@@ -113,10 +124,32 @@ def judge(problem: Problem, solution: Solution, ignored: Collection[str] = ()) -
     )
 
 
+def _idle(problem: Problem) -> Array:
+    """Return the coordinates that neither move the curve nor have a prior to determine them."""
+    idle, priors = np.flatnonzero(problem.relation.idle), problem.priors
+    loose = [not priors.joint and problem.unknowns.free[i] not in priors.single for i in idle]
+    return idle[np.array(loose, bool)]
+
+
+def _inflates_slop(problem: Problem, params: Array) -> bool:
+    """Whether the residuals are far likelier with less slop than TRK chose.
+
+    TRK's own term falls as the slop grows wherever the curve is much steeper, or flatter, than
+    the scale suits. On a line that cancels, but across decades of slope it does not.
+    """
+    objective, slop = problem.objective, problem.objective.layout.slop
+    if not (objective.has_jumps and objective.statistic.scale == "optimum" and params[slop].any()):
+        return False
+    trials = np.tile(params, (3, 1))
+    trials[1:, slop] -= np.array([[0.75], [0.99]]) * (params - objective.lower)[slop]
+    costs = replace(objective, statistic=STATISTICS["d05"], log_prior=None)(trials)
+    return bool(costs[1:].min() < costs[0] - _INFLATED)
+
+
 def _propagate(problem: Problem, params: Array, local: Curvature) -> tuple[Array, Array, Array]:
     """Return the named values, their covariance, and a mask of those that the data leave open."""
     objective, index = problem.objective, local.index
-    idle = np.flatnonzero(problem.relation.idle)
+    idle = _idle(problem)
     room = np.minimum(params - objective.lower, objective.upper - params)[index]
     steps = np.minimum(local.steps, 0.01 * room)
     moves = np.zeros((len(index) + len(idle), len(params)))

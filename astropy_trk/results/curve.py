@@ -33,7 +33,7 @@ class Curve:
     @staticmethod
     def _read(name: str, unit: Any, given: Any) -> Array:
         values, own, mask = read_column(name, given)
-        if own is not None:
+        if own is not None and not isinstance(own, u.UnrecognizedUnit):
             values = own.to(unit or u.dimensionless_unscaled, values, u.spectral())
         return values if mask is None else np.where(mask, np.nan, values)
 

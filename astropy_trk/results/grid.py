@@ -122,12 +122,18 @@ class GridResult(PosteriorResult):
     def enclosed(self, delta_chi2: float) -> float:
         """Return the posterior probability where chi-squared is within this of its minimum."""
         grid = self._finest
-        least = grid.chi2.min()
+        room = grid.chi2.min() + delta_chi2 - grid.chi2
+        inside = room > 0
         if grid is not self._fit.requested:
-            least = min(least, self._optimum.likelihood(self._optimum.params[None])[0])
-        density = grid.density()
-        density *= grid.chi2 < least + delta_chi2
-        return float(grid.integrate(density) / grid.mass)
+            room += min(
+                self._optimum.likelihood(self._optimum.params[None])[0] - grid.chi2.min(), 0
+            )
+            # Cells on the boundary count in part, since whole ones would beat against its shape.
+            rise = np.sqrt(sum(np.gradient(room, axis=i) ** 2 for i in range(room.ndim)))
+            # Two widths of ramp cancel the blur that either would cause alone.
+            narrow, wide = (np.clip(0.5 + room / (width * rise), 0, 1) for width in (1, 2))
+            inside = np.where(np.isfinite(rise) & (rise > 0), (4 * narrow - wide) / 3, inside)
+        return float(grid.integrate(grid.density() * inside) / grid.mass)
 
     @cached_property
     @quietly
@@ -145,6 +151,10 @@ class GridResult(PosteriorResult):
         ):
             return None
         total = np.log(fit.refined.mass) - fit.refined.least / 2
+        for axis in fit.refined.axes if fit.refined is not fit.requested else ():
+            # The trapezoid rule overshoots by this constant factor on a logarithmic axis.
+            growth = np.log((axis[2] - axis[1]) / (axis[1] - axis[0]))
+            total -= np.log(np.sinh(growth) / growth) if growth else 0.0
         for name, stated, allowed in zip(fit.cells.names, fit.stated, fit.allowed):
             prior = problem.priors.single.get(name)
             total -= np.log(np.ptp(prior.cdf(allowed) if prior else np.clip(stated, *allowed)))

@@ -144,7 +144,8 @@ class FitResult:
         """A row for each input row, with its tangent point, ``residual``, ``pull`` and ``used``.
 
         ``residual`` is the output less the model at the measured inputs. ``pull`` is the distance
-        from the tangent in standard deviations, slop included, and is masked for limits. Under
+        from the tangent in standard deviations, slop included, and is masked for limits. With
+        lopsided bars it is the Gaussian deviate that has the same tail probability. Under
         ``tails``, ``tail_weight`` is a row's weight relative to one that lies on the curve.
         """
         return make_table(self._rows.columns(), self.statistic)

@@ -34,7 +34,7 @@ def random_line(seed):
 def best_of_many(data, result):
     """Return the least -2 ln L from a scan over every angle and slop, and then a polish."""
     spread_x, spread_y = data["x"].std(), data["y"].std()
-    has_x, scale = "slop_x" in result, result.scale or 1.0
+    has_x, scale = "slop_x" in result, min(result.scale or 1.0, 1e9)
 
     def cost(angle, offset, slop_x, slop_y):
         slope = np.tan(angle) * spread_y / spread_x

@@ -21,6 +21,7 @@ CASES = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:TRK has found far more slop")
 @pytest.mark.parametrize("scale", [0.2, 3.0])
 @pytest.mark.parametrize("name", CASES)
 def test_best_tangent(name, scale):

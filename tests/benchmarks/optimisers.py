@@ -1,0 +1,220 @@
+"""TRKFitter and MaxLikelihoodFitter."""
+
+import os
+from functools import partial
+
+import astropy.units as u
+import numpy as np
+from astropy.modeling import models
+from astropy.modeling.fitting import TRFLSQFitter
+from harness import race, seconds, simulate
+from hyperfit.linfit import LinFit
+from peers import LINE_BOUNDS, hyperfit_line, odr
+
+from astropy_trk import MaxLikelihoodFitter, TRKFitter
+from astropy_trk.models import SmoothlyBrokenLinear1D
+
+LINE = models.Linear1D(1.7, -0.4)
+# Each curve, whose parameters are nudged to make a start.
+CURVES = {
+    "cubic": models.Polynomial1D(3, c0=1, c1=2, c2=-0.6, c3=0.1),
+    "power law": models.PowerLaw1D(1.5, 1, -1.3, fixed={"x_0": True}),
+    "Gaussian on a slope": models.Gaussian1D(3, 3, 0.5) + models.Linear1D(0.7, 1),
+    "sine": models.Sine1D(2, 0.4, 0.1),
+    "no broadcasting": models.SmoothlyBrokenPowerLaw1D(
+        4, 3, -2, -0.5, 0.2, fixed={"delta": True, "x_break": True}
+    ),
+}
+
+
+def start_for(truth):
+    start = truth.copy()
+    start.parameters = [
+        p if truth.fixed[n] else 1.03 * p for n, p in zip(truth.param_names, truth.parameters)
+    ]
+    return start
+
+
+def odr_for(start, data):
+    free = np.array([not start.fixed[name] for name in start.param_names])
+
+    def function(x, *beta):
+        values = start.parameters.copy()
+        values[free] = beta
+        return start.evaluate(x, *values[:, None])
+
+    return partial(odr, function, start.parameters[free], data)
+
+
+def bump_table():
+    path = os.path.join(os.environ["ASTROPY_TRK_DATA"], "extinction", "bhc2_data.csv")
+    return dict(
+        zip(("x", "x_err", "y", "y_err", "point_weights"), np.loadtxt(path, delimiter=",").T)
+    )
+
+
+def bump_model():
+    model = SmoothlyBrokenLinear1D(0.3, 4, 5, -2)
+    model.width.tied = lambda m: 1 / (m.slope_1 - m.slope_2)
+    return model
+
+
+def bump_odr_seconds(data):
+    def curve(x, b1, m1, b2, m2):
+        return -np.logaddexp(-b1 - m1 * (x + 0.086661), -b2 - m2 * (x - 1.334268))
+
+    return seconds(partial(odr, curve, [2, 5, 2.5, -2], data))[0]
+
+
+def lines():
+    for size, target in ((100, 50), (1000, 50), (10_000, 25)):
+        data = simulate(LINE, size)
+        peer = np.median(
+            [
+                seconds(lambda d=data: hyperfit_line(d).optimize(LINE_BOUNDS), 1e-3)[0]
+                for _ in range(3)
+            ]
+        )
+        for statistic, goal in (
+            ("trk", target),
+            ("r01", 100 if size < 10_000 else None),
+            ("d05", None),
+            ("population", None),
+        ):
+            fit = partial(
+                MaxLikelihoodFitter(statistic) if statistic != "trk" else TRKFitter(),
+                models.Linear1D(),
+                **data,
+            )
+            yield race(f"line, {statistic}", size, fit, "hyperfit optimize", peer, goal)
+    for size in (100, 10_000, 1_000_000):
+        data = simulate(LINE, size, slop=(0, 0))
+        fit = partial(TRKFitter(slop="none"), models.Linear1D(), **data)
+        peer = partial(odr, lambda x, m, b: m * x + b, [1, 0], data)
+        yield race("line, no slop", size, fit, "odrpack", peer, 2 if size > 100 else None)
+    fits = [partial(TRKFitter(), models.Linear1D(), **simulate(LINE, n)) for n in (10**5, 10**6)]
+    yield race("line, trk", 10**6, fits[1], "10 x a tenth of them", 10 * seconds(fits[0])[0])
+
+
+def curves():
+    if "ASTROPY_TRK_DATA" in os.environ:
+        data = bump_table()
+        fit = partial(TRKFitter(), bump_model(), **data)
+        yield race("broken line, trk", 770, fit, "25 x odrpack", 25 * bump_odr_seconds(data), 1)
+    for name, truth in CURVES.items():
+        for size in (100, 3000):
+            start, data = start_for(truth), simulate(truth, size)
+            peer = seconds(odr_for(start, data))[0]
+            yield race(
+                f"{name}, trk", size, partial(TRKFitter(), start, **data), "25 x odrpack", 25 * peer
+            )
+        yield race(
+            f"{name}, no slop",
+            size,
+            partial(TRKFitter(slop="none"), start, **data),
+            "odrpack",
+            peer,
+        )
+    truth = CURVES["cubic"]
+    fit = partial(MaxLikelihoodFitter("population"), truth, **simulate(truth, 1000))
+    yield race(
+        "cubic, population", 1000, fit, "trk", partial(TRKFitter(), truth, **simulate(truth, 1000))
+    )
+    fits = [partial(TRKFitter(), truth, **simulate(truth, n)) for n in (10**4, 10**5)]
+    yield race("cubic, trk", 10**5, fits[1], "10 x a tenth of them", 10 * seconds(fits[0])[0])
+
+
+def drop_in():
+    for name, truth in {"line": LINE, **CURVES}.items():
+        start, data = start_for(truth), simulate(truth, 100, errors=(0, 0.15), slop=(0, 0))
+        arguments = start, data["x"], data["y"]
+        ours, theirs = (
+            partial(f, *arguments, weights=1 / data["y_err"])
+            for f in (TRKFitter(slop="none"), TRFLSQFitter())
+        )
+        yield race(f"{name}, y errors alone", 100, ours, "TRFLSQFitter", theirs, 0.5)
+    dressed = {
+        "line": (LINE, models.Linear1D(1 * u.Jy / u.um, 0 * u.Jy)),
+        "Gaussian on a slope": (
+            CURVES["Gaussian on a slope"],
+            models.Gaussian1D(3090 * u.mJy, 3090 * u.nm, 0.515 * u.um)
+            + models.Linear1D(0.721 * u.Jy / u.um, 1.03 * u.Jy),
+        ),
+    }
+    for name, (truth, start) in dressed.items():
+        for size in (100, 3000):
+            data = simulate(truth, size)
+            bare = seconds(partial(TRKFitter(), start_for(truth), **data))[0]
+            data = {key: value * (u.um if key[0] == "x" else u.Jy) for key, value in data.items()}
+            target = bare / max(1.3 * bare, bare + 0.003)
+            yield race(
+                f"{name}, trk, with units",
+                size,
+                partial(TRKFitter(), start, **data),
+                "without units",
+                bare,
+                target,
+            )
+
+
+def awkward():
+    for name, truth, size in (
+        ("line", LINE, 100),
+        ("line", LINE, 10_000),
+        ("cubic", CURVES["cubic"], 1000),
+    ):
+        data, random = simulate(truth, size), np.random.default_rng(1)
+        plain, floor = seconds(partial(TRKFitter(), truth, **data))[0], np.quantile(data["y"], 0.3)
+        lopsided = {key: (0.7 * data[key], 1.4 * data[key]) for key in ("x_err", "y_err")}
+        features = {
+            "correlated": ({}, {"xy_corr": random.uniform(-0.5, 0.5, size)}),
+            "asymmetric y": ({}, {"y_err": lopsided["y_err"]}),
+            "asymmetric x and y": ({}, lopsided),
+            "asymmetric slop": ({"slop": "asymmetric"}, {}),
+            "limits": ({}, {"y": np.maximum(data["y"], floor), "y_upper_limit": data["y"] < floor}),
+            "tails=4": ({"tails": 4}, {}),
+            "fitted tails": ({"tails": "fit"}, {}),
+            "slop factors": ({}, {"slop_y_factor": random.uniform(0.7, 1.3, size)}),
+        }
+        for feature, (options, more) in features.items():
+            fit = partial(TRKFitter(**options), truth, **{**data, **more})
+            yield race(f"{name}, {feature}", size, fit, "the plain fit", plain, 1 / 3)
+
+
+def planes():
+    if "ASTROPY_TRK_DATA" in os.environ:
+        table = np.loadtxt(os.path.join(os.environ["ASTROPY_TRK_DATA"], "hyperfit", "FP6dFGS.txt"))
+        points, errors, weights = table[:, :3].T, table[:, 3:6], table[:, 6]
+        cov = (
+            errors[:, :, None]
+            * errors[:, None]
+            * np.array([[1, 0, -0.95], [0, 1, 0], [-0.95, 0, 1]])
+        )
+        bounds = (*[(-10, 10)] * 3, (1e-5, 5))
+        peer = seconds(
+            lambda: LinFit(points, cov.transpose(1, 2, 0), weights=weights).optimize(bounds)
+        )[0]
+        for statistic, target in (("trk", 10), ("r01", None)):
+            fit = partial(
+                MaxLikelihoodFitter(statistic),
+                models.Planar2D(),
+                *points,
+                cov=cov,
+                point_weights=weights,
+            )
+            yield race(
+                f"fundamental plane, {statistic}",
+                len(table),
+                fit,
+                "hyperfit optimize",
+                peer,
+                target,
+            )
+    random = np.random.default_rng(2)
+    x, y = random.uniform(-2, 2, (2, 300))
+    points = np.array([x, y, x - y + 0.2 * x * x - 0.1 * y * y]) + random.normal(0, 0.1, (3, 300))
+    ours, flat = (
+        partial(TRKFitter(), m, *points, x_err=0.05, y_err=0.05, z_err=0.05)
+        for m in (models.Polynomial2D(2), models.Planar2D())
+    )
+    yield race("quadric surface, trk", 300, ours, "a plane", flat)
