@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from astropy.utils.exceptions import AstropyUserWarning
 from numpy.testing import assert_allclose
 from scipy import special
 from slow_awkward import (
@@ -160,6 +161,24 @@ def test_the_grid_holds_the_slow_likelihood(feature):
         values = {"slope": axes["slope"][i], "intercept": axes["intercept"][j]}
         slow = minus2lnl("line", values, data, "chi2")
         assert fitter.result.chi2_grid[i, j] == pytest.approx(slow, abs=0.005)
+
+
+def test_the_grid_takes_slop_with_factors_on_a_curve():
+    data = with_factors(censor(simulate("curve", 20, slop=(0, 0.4), y_ratio=2)))
+    del data["slop_x_factor"]
+    best = fit("curve", data, "d05")
+    names = ("amplitude", "alpha", "slop_y")
+    axes = {name: best[name] + best.std(name) * np.linspace(-2, 2, 9) for name in names}
+    fitter = Chi2GridFitter(grid=axes, refine=False)
+    with pytest.warns(AstropyUserWarning, match="edge"):
+        fitter(RELATIONS["curve"][0], **data)
+    cells = [(4, 4, 4), (2, 3, 7)]
+    slow = [
+        minus2lnl("curve", {n: axes[n][i] for n, i in zip(names, cell)}, data, "d05")
+        for cell in cells
+    ]
+    posterior = [fitter.result.posterior[cell] for cell in cells]
+    assert 2 * np.log(posterior[0] / posterior[1]) == pytest.approx(slow[1] - slow[0], abs=0.005)
 
 
 @pytest.mark.parametrize("feature", ["correlated", "lopsided y", "x upper", "tails", "factors"])

@@ -43,11 +43,13 @@ def test_heavy_tails_resist_five_percent_of_wild_points():
 def test_heavy_tails_survive_placeholder_values(statistic, tails, relation):
     model, truth, _ = RELATIONS[relation]
     data, fitter = simulate(relation, 80), MaxLikelihoodFitter(statistic, tails=tails)
+    fitter(model, **{name: column[3:] for name, column in data.items()})
+    clean = fitter.result
     data["y"][:3] = -999, -999, 1e5
     fitter(model, **data)
-    for name, value in truth.items():
-        assert fitter.result[name] == pytest.approx(value, abs=4 * fitter.result.std(name))
-        assert fitter.result.std(name) < 0.6
+    for name in truth:
+        assert fitter.result[name] == pytest.approx(clean[name], abs=2 * clean.std(name))
+        assert fitter.result.std(name) < 1.5 * clean.std(name)
 
 
 def test_the_degrees_of_freedom_are_recovered():

@@ -96,11 +96,13 @@ def test_asymmetric_slop_on_both_axes_keeps_the_symmetric_scale(ratio, relation)
 
 def test_the_sampler_finds_the_asymmetric_slop():
     sampler = BayesianSampler(slop="asymmetric", ess=400, seed=0, progress=False)
-    sampler(Linear1D(), **lopsided_scatter("line", 400))
+    best = TRKFitter(slop="asymmetric")
+    for fitter in (sampler, best):
+        fitter(Linear1D(), **lopsided_scatter("line", 400))
     for name, truth in (("slop_y_minus", 0.2), ("slop_y_plus", 0.6), ("intercept", 1)):
         samples = sampler.result.samples[name]
         assert samples.mean() == pytest.approx(truth, abs=3 * samples.std())
-        assert samples.std() == pytest.approx(sampler.result.std(name), rel=0.25)
+        assert samples.std() == pytest.approx(best.result.std(name), rel=0.25)
 
 
 def test_slop_as_lopsided_as_it_can_be_is_not_passed_off_as_measured():
