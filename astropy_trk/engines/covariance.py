@@ -1,5 +1,6 @@
 """The covariance of a best fit, from the Hessian."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,21 +29,17 @@ class Curvature:
     saddle: bool
 
 
-def curvature(objective: Objective, fit: Minima, inside: Array) -> Curvature:
-    """Return the inverse Hessian of -ln L, for the parameters in the mask ``inside``."""
+def curvature(objective: Objective, fit: Minima, inside: Array, rough: bool) -> Curvature:
+    """Return the inverse Hessian of -ln L, for the parameters in the mask ``inside``.
+
+    The optimiser's own Hessian will do if the objective is quadratic, or ``rough`` is enough.
+    """
     index, kept = np.flatnonzero(inside), inside[fit.index]
     if not len(index):
         return Curvature(index, np.zeros((0, 0)), np.zeros(0), np.zeros((0, 0)), False)
-    sizes, unit = objective.sizes[index], max(1e-4 * abs(fit.value[0]), 1.0)
-    bend = np.abs(fit.hessian[0].diagonal()[kept]) + 1e-300
-    for rise in _RISES:
-        steps = np.minimum(np.sqrt(rise * unit / bend), 0.1 * sizes * np.sqrt(rise / _RISES[0]))
-        # A stencil that is pushed off a bound would measure the curvature somewhere else.
-        at = fit.params[0, index]
-        room = np.minimum(at - objective.lower[index], objective.upper[index] - at)
-        steps = np.minimum(steps, np.maximum(room, steps / 30))
-        local = differentiate(objective, fit.params, index, steps[None], central=True)
-        steps, hessian = local.steps[0], np.nan_to_num(local.hessian[0], posinf=0.0, neginf=0.0)
+    sizes = objective.sizes[index]
+    reuse = rough or (objective.is_quadratic and fit.value[0] < 1e3)
+    for steps, hessian in _hessians(objective, fit, index, kept, reuse):
         diagonal = np.abs(hessian.diagonal())
         dead = diagonal * (sizes / steps) ** 2 < 1e-6
         norm = np.where(dead, 0.0, 1 / np.sqrt(diagonal))
@@ -53,6 +50,24 @@ def curvature(objective: Objective, fit: Minima, inside: Array) -> Curvature:
     root = (vectors * (norm * steps)[:, None])[:, firm] * np.sqrt(2 / values[firm])
     flat = vectors[:, ~firm].T * np.where(dead, steps, norm * steps * np.sqrt(_RISES[0]))
     return Curvature(index, root @ root.T, steps, flat, bool(values[0] < -1e-4))
+
+
+def _hessians(
+    objective: Objective, fit: Minima, index: Array, kept: Array, reuse: bool
+) -> Iterator[tuple[Array, Array]]:
+    """Yield ever wider difference steps, and the Hessian per step."""
+    own, at = fit.hessian[0, kept][:, kept], fit.params[0, index]
+    bend, unit = np.abs(own.diagonal()) + 1e-300, max(1e-4 * abs(fit.value[0]), 1.0)
+    room = np.minimum(at - objective.lower[index], objective.upper[index] - at)
+    for rise in _RISES:
+        widest = 0.1 * objective.sizes[index] * np.sqrt(rise / _RISES[0])
+        steps = np.minimum(np.sqrt(rise * unit / bend), widest)
+        if reuse and rise == _RISES[0] and (steps < widest).all():
+            yield steps, own * steps * steps[:, None]
+        # A stencil that is pushed off a bound would measure the curvature somewhere else.
+        steps = np.minimum(steps, np.maximum(room, steps / 30))
+        local = differentiate(objective, fit.params, index, steps[None], central=True)
+        yield local.steps[0], np.where(np.isfinite(local.hessian[0]), local.hessian[0], 0.0)
 
 
 def laplace_root(objective: Objective, mode: Minima) -> Array:

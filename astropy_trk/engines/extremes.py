@@ -73,7 +73,7 @@ def extreme_start(objective: Objective, starts: Array, axis: int) -> Array:
     return seed_slop(objective, starts, own, circular=True)[0]
 
 
-def extreme_fit(objective: Objective, start: Array, axis: int, maxiter: int) -> Root:
+def extreme_fit(objective: Objective, start: Array, axis: int, maxiter: int, rough: bool) -> Root:
     """Return the extreme fit of one axis, or if there is none, a stand-in that is not ``found``."""
     others = ~_exact_axes(objective, start)
     others[axis] = False
@@ -93,7 +93,7 @@ def extreme_fit(objective: Objective, start: Array, axis: int, maxiter: int) -> 
         grown = replace(objective, points=wider)
         solved[layout.scale] -= np.log(growth) / 2
     root = solve_scales(
-        grown, solved, free, scale_limits(grown, solved, axis), maxiter, pulled=pulled
+        grown, solved, free, scale_limits(grown, solved, axis), maxiter, pulled=pulled, rough=rough
     )
     root.params[layout.scale] += np.log(growth) / 2
     # One scale has a limiting fit, but that of several depends on the way in which they run off.

@@ -171,7 +171,7 @@ def zoom(
         shrink = max(np.exp((np.log(wanted).sum() - np.log(max_cells)) / size), 1.0)
         counts = (wanted / shrink).astype(int) // 2 * 2 + 1
         grid = fill_axes(
-            [respaced(a, *ends, max(n, 3)) for a, ends, n in zip(coarse.axes, window, counts)]
+            [respaced(a, lo, hi, max(n, 3)) for a, (lo, hi), n in zip(coarse.axes, window, counts)]
         )
 
         edges = np.array([floor[[0, -1]] for floor in grid.floors])

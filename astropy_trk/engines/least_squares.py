@@ -44,6 +44,8 @@ class Residuals:
         return self._last[1]
 
     def _jacobian(self, params: Array) -> Array:
+        if not len(params):
+            return np.zeros((len(self(params)), 0))
         steps = 1e-6 * _magnitude(params) if self._steps is None else self._steps
         for _ in range(8):
             derivatives, effect = self._differences(params, steps)

@@ -99,9 +99,11 @@ def rival_starts(objective: Objective, start: Array) -> Array:
     return starts
 
 
-def best_fit(objective: Objective, starts: Array, free: Array, maxiter: int) -> Minima:
+def best_fit(
+    objective: Objective, starts: Array, free: Array, maxiter: int, tolerance: float = 1e-6
+) -> Minima:
     """Minimise from every start, and return the best."""
-    found = minimise(objective, starts, free, maxiter=maxiter)
+    found = minimise(objective, starts, free, maxiter=maxiter, tolerance=tolerance)
     # Ties go to the earlier start, so that rounding never decides between equals.
     best = found.pick(int((found.value <= found.value.min() + 1e-6).argmax()))
     return smooth_over_jumps(objective, best, free, maxiter) if objective.has_jumps else best

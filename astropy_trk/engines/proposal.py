@@ -9,9 +9,9 @@ from .._typing import Array
 
 __all__ = ["Proposal"]
 
-_NU, _GUARD_NU = 12.0, 2.0
+_NU, _GUARD_NU = 30.0, 2.0
 # A share of draws comes from a wider copy with much heavier tails, so no region goes unvisited.
-_GUARD_SHARE, _GUARD_WIDTH = 0.08, 1.3
+_GUARD_SHARE, _GUARD_WIDTH = 0.07, 1.2
 _PATCH_SHARE = 0.04
 
 
@@ -26,7 +26,7 @@ class Proposal:
             1
         )
         # As (share, nu, squared width), for the body and the guard.
-        self._kinds = [(1 - _GUARD_SHARE, _NU, 0.95), (_GUARD_SHARE, _GUARD_NU, _GUARD_WIDTH**2)]
+        self._kinds = [(1 - _GUARD_SHARE, _NU, 1.0), (_GUARD_SHARE, _GUARD_NU, _GUARD_WIDTH**2)]
 
     def draw(self, count: int, random: Any) -> Array:
         part = np.searchsorted(self.shares.cumsum()[:-1], random.random(count))

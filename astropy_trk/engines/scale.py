@@ -41,16 +41,17 @@ def find_scale(
 ) -> ScaleSearch:
     """Return the scales for a fit with slop on the ``fitted`` axes.
 
-    ``warm`` is the search on similar data, from which this one then starts.
+    ``warm`` is the search on similar data, from which this one then starts. Its
+    scales are then found only as closely as one of many refits needs.
     """
     extremes: dict[int, Root] = {}
-    axes = np.flatnonzero(fitted).tolist()
+    axes, rough = np.flatnonzero(fitted).tolist(), warm is not None
     for axis in reversed(axes):
         if warm is not None and warm.extremes[axis].found:
             start = warm.extremes[axis].params
         else:
             start = extreme_start(objective, starts, axis)
-        extremes[axis] = extreme_fit(objective, start, axis, maxiter)
+        extremes[axis] = extreme_fit(objective, start, axis, maxiter, rough)
         starts = extremes[axes[-1]].params[None]
     if len(axes) == 1:
         return ScaleSearch(extremes[axes[0]].params, extremes, "optimum")
@@ -71,9 +72,12 @@ def find_scale(
             free_mask(objective, axes),
             limits or scale_limits(objective, start, axes[0]),
             maxiter,
-            pulled=[axis for axis in np.flatnonzero(objective.uncertain) if axis not in axes],
+            pulled=[
+                axis for axis in np.flatnonzero(objective.uncertain).tolist() if axis not in axes
+            ],
             balanced=axes[1:],
             imbalance=imbalance,
+            rough=rough,
         )
 
     if objective.uncertain.sum() > 2:

@@ -54,12 +54,14 @@ def solve_scales(
     pulled: Sequence[int] = (),
     balanced: Sequence[int] = (),
     imbalance: Callable[[Array], Array] | None = None,
+    rough: bool = False,
 ) -> Root:
     """Find the scales of the ``pulled`` and ``balanced`` axes, by Newton's method.
 
     On a pulled axis, the derivative of -2 ln L by its slop's variance must vanish. ``imbalance``
     maps (K, n) fits to a (K, len(balanced)) array that must vanish too. Each equation rises with
     its own axis's log scale. A single scale is bracketed, and followed as far as its ``limits``.
+    A ``rough`` root is good to about a hundredth of a standard deviation.
     """
     layout, axes = objective.layout, [*pulled, *balanced]
     unknown = layout.scale.start + np.array(axes, int)
@@ -70,6 +72,7 @@ def solve_scales(
     lowest, highest = limits[0][axes], limits[1][axes]
     stepper = _Bracket() if len(axes) == 1 else _Contraction()
     tolerance = 3e-3 if objective.has_jumps else 3e-4 if len(axes) == 1 else 5e-5
+    tolerance, settled = (0.05, 0.1) if rough and len(axes) == 1 else (tolerance, _SETTLED)
 
     # The pull changes over the size of the error bars, however small those are.
     widest = np.full(layout.size, np.inf)
@@ -117,7 +120,7 @@ def solve_scales(
             params = np.minimum(
                 np.maximum(params + close * move @ drift, objective.lower), objective.upper
             )
-            if promise < _SETTLED:
+            if promise < settled:
                 return Root(params, True, runaway)
             continue
         target = stepper.next(at, move, promise)

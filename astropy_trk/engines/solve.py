@@ -40,6 +40,8 @@ class Solution:
     search: ScaleSearch | None
     # Whether a better minimum turned up than the one that the scale search had followed.
     has_rival: bool = False
+    # Whether this is one of many refits, and so good only to a hundredth of a standard deviation.
+    rough: bool = False
 
     @property
     def params(self) -> Array:
@@ -71,7 +73,7 @@ def solve(plan: Plan, warm: Solution | None = None) -> Solution:
     if search is not None and (is_weak(objective) or plan.search is not objective):
         rivals = seed_slop(objective, rival_starts(objective, starts[0]), fitted, circular=False)
         starts = np.concatenate([starts, rivals])
-    fit = best_fit(objective, starts, free, plan.maxiter)
+    fit = best_fit(objective, starts, free, plan.maxiter, 1e-6 if warm is None else _CLOSE_ENOUGH)
     has_rival = (
         search is not None
         and search.rule == "optimum"
@@ -81,7 +83,7 @@ def solve(plan: Plan, warm: Solution | None = None) -> Solution:
     )
     if layout.has_lean:
         fit = _lean(plan, fit)
-    return Solution(fit, search, bool(has_rival))
+    return Solution(fit, search, bool(has_rival), warm is not None)
 
 
 def _lean(plan: Plan, symmetric: Minima) -> Minima:

@@ -20,6 +20,9 @@ __all__ = ["Objective"]
 
 # Entries in each temporary array, so that a block's working set stays in the cache.
 _BLOCK = 16_000
+# glibc hands memory back after each block, and faults it in again, unless it has seen a large
+# array freed. That doubles the time on curves. These pages are never touched.
+np.empty(3_000_000)
 
 
 @dataclass(frozen=True)

@@ -6,22 +6,24 @@ knots near a point is polished. The tangent of highest likelihood wins.
 """
 
 from collections.abc import Callable
+from operator import getitem
 from typing import NamedTuple
 
 import numpy as np
 
 from .._typing import Array
 from .ellipse import Contact, Ellipse
-from .tangent_polish import Height, Polished, Targets, differentiate, polish, smallest_step
+from .tangent_polish import Height, Polished, Targets, differentiate, follow, polish, smallest_step
 
 __all__ = ["Score", "touch_curve"]
 
 Score = Callable[[Contact, Ellipse], Array]
 
-_TURN_PER_KNOT = 0.1
+_TURN_PER_KNOT = 0.2
 # Each grid's size, and how many of its cells may turn sharply. A kink does so on every grid.
 _GRIDS = ((256, 0), (1024, 0), (4096, 32), (16384, 32), (65536, 32))
 _MAX_MARGIN = 30.0
+_LEVEL = 0.02  # of the ellipse's width
 # Below this firmness a tangent is about to vanish, and moves too wildly to be differenced.
 _FIRM = 0.05
 
@@ -29,7 +31,8 @@ _FIRM = 0.05
 class _Knots(NamedTuple):
     """The knots of K curves, end to end."""
 
-    grid: Array
+    # The x at the ends of the grid's three even stretches, and the numbers of those nodes.
+    seams: tuple[list[float], list[int]]
     # For each curve and grid node, how many knots come up to and including it.
     rank: Array
     x: Array
@@ -50,36 +53,30 @@ def touch_curve(
     """Return the (K, N) tangents. Each ``group`` of curves follows the branches of its first."""
     shape = (values.shape[1], coords.shape[1])
     x_variance, y_variance = ellipse.variance
-    covariance = ellipse.cross.get((0, 1), 0.0)
-    tilt = np.where(x_variance > 0, covariance / x_variance, 0.0) if ellipse.cross else 0.0
-    fields = (*coords, x_variance, y_variance - tilt * covariance, tilt)
-    targets = Targets(*(np.broadcast_to(field, shape) for field in fields))
+    tilt = None
+    if ellipse.cross:
+        tilt = np.where(x_variance > 0, ellipse.cross[0, 1] / x_variance, 0.0)
+        y_variance = y_variance - tilt * ellipse.cross[0, 1]
+    targets = Targets(coords[0], coords[1], x_variance, y_variance, tilt).each(
+        np.broadcast_to, shape
+    )
 
     leaders = np.s_[::group]
     found, ragged = _search(
         height,
         values[:, leaders],
-        Targets(*(field[leaders] for field in targets)),
+        targets.each(getitem, leaders),
         ellipse.pick(shape, leaders),
         extent[0],
         score,
     )
     if group > 1:
         start, firmness = (
-            np.repeat(field.reshape(-1, shape[1]), group, axis=0).ravel()
-            for field in (found.x, found.firmness)
+            field.reshape(-1, shape[1]).repeat(group, axis=0) for field in (found.x, found.firmness)
         )
-        flat = Targets(*(field.ravel() for field in targets))
-        reach = np.where(np.abs(firmness) < _FIRM, 0.0, np.sqrt(flat.x_variance))
-        found = polish(
-            height,
-            np.repeat(values, shape[1], axis=1),
-            flat,
-            (start - reach, start + reach),
-            start,
-            start,
-            float(smallest_step(extent[0])),
-            ragged,
+        pinned = np.abs(firmness) < _FIRM
+        return follow(
+            height, values, targets, start, pinned, float(smallest_step(extent[0])), ragged
         )
     return Contact(found.residual.reshape(shape), [found.slope.reshape(shape)])
 
@@ -97,26 +94,32 @@ def _search(
     aspect = max(np.sqrt(flattest), 0.01)
     knots = _place_knots(height, values, among, (low.min(), high.max()), aspect, step)
 
-    flat = Targets(*(field.ravel() for field in targets))
+    flat = targets.each(np.ravel)
     owner, left, right, start, defined = _brackets(knots, flat, low, high)
     # With no turn in reach there is one minimum, and the whole window brackets it.
-    plain = np.flatnonzero(np.bincount(owner, minlength=flat.x.size) == 0)
-    owner = np.concatenate([owner, plain])
-    left, right, start, defined = (
-        np.concatenate([bracketed, whole.ravel()[plain]])
-        for bracketed, whole in ((left, low), (right, high), (start, guess), (defined, guess))
-    )
+    guess, bracketed = guess.ravel(), np.bincount(owner, minlength=flat.x.size) > 0
+    plain = np.flatnonzero(~bracketed)
+    # A level stretch has no knots, so the tangent straight above or below a point may have none.
+    slack = _LEVEL * np.sqrt(flat.x_variance)
+    bracketed[owner[(left <= guess[owner]) & (guess[owner] <= right)]] = False
+    level = np.flatnonzero(bracketed & (np.abs(guess - flat.x) < slack))
+    owner = np.concatenate([owner, plain, level])
+    left = np.concatenate([left, low.ravel()[plain], guess[level] - slack[level]])
+    right = np.concatenate([right, high.ravel()[plain], guess[level] + slack[level]])
+    start, defined = (np.concatenate([x, guess[plain], guess[level]]) for x in (start, defined))
     rows, columns = np.divmod(owner, shape[1])
     candidates = polish(
         height,
         values[:, rows],
-        Targets(*(field[owner] for field in flat)),
+        flat.each(np.take, owner),
         (left, right),
         start,
         defined,
         step,
         knots.ragged,
     )
+    unproven = candidates.firmness[len(owner) - len(level) :] == np.inf
+    candidates.residual[len(owner) - len(level) :][unproven] = np.nan
     best = np.empty(flat.x.size, int)
     best[owner] = np.arange(len(owner))
     if len(owner) > flat.x.size:
@@ -137,7 +140,7 @@ def _window(
     """Return a first guess at each tangent, and how far from the point the best one can be."""
     x, values, step = targets.x[0], values[:, :, None], smallest_step(extent)
     level = height(values, [x])
-    rise = (height(values, [x + step]) - level) / step - targets.tilt
+    rise = targets.rise((height(values, [x + step]) - level) / step)
     variance = targets.y_variance + targets.x_variance * rise * rise
     guess = x + targets.x_variance * rise * (targets.y - level) / variance
     here = targets.squared_distance(x, level)
@@ -169,13 +172,9 @@ def _place_knots(
         # Even among the data. Beyond them it may be sparser, as an outlier can reach a long way.
         spacing = (inner[1] - inner[0]) / size
         below, above = (min(int(gap / spacing) + 1, size // 2) for gap in gaps)
-        grid = np.concatenate(
-            [
-                np.linspace(inner[0] - max(gaps[0], spacing), inner[0], below + 1)[:-1],
-                np.linspace(*inner, size + 1),
-                np.linspace(inner[1], inner[1] + max(gaps[1], spacing), above + 1)[1:],
-            ]
-        )
+        ends = [inner[0] - max(gaps[0], spacing), *inner, inner[1] + max(gaps[1], spacing)]
+        numbers = [0, below, below + size, below + size + above]
+        grid = np.interp(np.arange(numbers[-1] + 1), numbers, ends)
         slopes = np.diff(height(values[:, :, None], [grid])) / np.diff(grid)
         slopes[np.isinf(slopes)] = np.nan
         swing = np.fmax.reduce(slopes, axis=1) - np.fmin.reduce(slopes, axis=1)
@@ -198,16 +197,17 @@ def _place_knots(
     rows, nodes = np.nonzero(marked)
     ragged = bool(undefined.any())
     level, slope, *_ = differentiate(height, values[:, rows], grid[nodes], step, ragged)
-    return _Knots(grid, marked.cumsum().reshape(marked.shape), grid[nodes], level, slope, ragged)
+    return _Knots(
+        (ends, numbers), marked.cumsum().reshape(marked.shape), grid[nodes], level, slope, ragged
+    )
 
 
 def _brackets(knots: _Knots, targets: Targets, low: Array, high: Array) -> tuple[Array, ...]:
     """Return each bracketed minimum's point, two ends, starting x, and an x that is defined."""
     curves = np.arange(len(low))[:, None]
-    spacing = np.arange(len(knots.grid), dtype=float)
+    last = knots.rank.shape[1] - 2
     before, after = (
-        np.minimum(np.interp(end, knots.grid, spacing).astype(int), len(spacing) - 2)
-        for end in (low, high)
+        np.minimum(np.interp(end, *knots.seams).astype(int), last) for end in (low, high)
     )
     # From the last knot before the window to the first one after it.
     first = knots.rank[curves, before].ravel() - 1
@@ -216,13 +216,14 @@ def _brackets(knots: _Knots, targets: Targets, low: Array, high: Array) -> tuple
     owner = np.repeat(np.arange(len(first)), counts)
     knot = np.arange(len(owner)) + np.repeat(first - (counts.cumsum() - counts), counts)
 
-    near = Targets(*(np.repeat(field, counts) for field in targets))
-    x = knots.x[knot]
-    pull = near.pull(x, near.gap(x, knots.height[knot]), knots.slope[knot])
-    known = ~np.isnan(pull)
-    rising = ~(pull[:-1] >= 0) & ~(pull[1:] < 0) & (known[:-1] | known[1:])
-    at = np.flatnonzero(rising & (owner[:-1] == owner[1:]))
+    near = targets.each(np.repeat, counts)
+    x = knots.x.take(knot)
+    pull = near.pull(x, near.gap(x, knots.height.take(knot)), near.rise(knots.slope.take(knot)))
+    at = np.flatnonzero(~((pull[:-1] >= 0) | (pull[1:] < 0)))
+    known = ~np.isnan(pull[np.array([at, at + 1])])
+    proper = (owner[at] == owner[at + 1]) & known.any(axis=0)
+    at, known = at[proper], known[:, proper]
     left, right = x[at], x[at + 1]
-    defined = np.where(known[at], left, right)
+    defined = np.where(known[0], left, right)
     secant = left + (right - left) * pull[at] / (pull[at] - pull[at + 1])
     return owner[at], left, right, np.where(np.isfinite(secant), secant, defined), defined

@@ -1,17 +1,24 @@
 """Refine bracketed tangent points on a curve, all at once, with safeguarded Newton steps."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from operator import getitem
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._typing import Array
+from .ellipse import Contact
 
-__all__ = ["Height", "Polished", "Targets", "differentiate", "polish", "smallest_step"]
+__all__ = ["Height", "Polished", "Targets", "differentiate", "follow", "polish", "smallest_step"]
 
 Height = Callable[[Array, Sequence[Array]], Array]
 
 _MAX_ITERATIONS = 80
+# A last move along the local parabola is trusted for this many difference steps, and while the
+# squared turn of the tangent is this small.
+_TRUSTED, _SETTLED_SWING = 3.0, 1e-7
+# The same, squared, for curves that are only being differenced, where the errors cancel.
+_FOLLOWED_MOVE, _FOLLOWED_SWING = 1e-4, 1e-4
 
 
 class Targets(NamedTuple):
@@ -21,18 +28,29 @@ class Targets(NamedTuple):
     y: Array
     x_variance: Array
     y_variance: Array
-    tilt: Array
+    tilt: Array | None
+
+    def each(self, function: Callable[..., Array], *arguments: Any) -> "Targets":
+        """Apply a function to every field that is present."""
+        return Targets._make(None if f is None else function(f, *arguments) for f in self)
 
     def gap(self, x: Array, height: Array) -> Array:
         """Return the curve's height above the ellipse's sheared axis."""
-        return height - self.y - self.tilt * (x - self.x)
+        return height - self.y if self.tilt is None else height - self.y - self.tilt * (x - self.x)
+
+    def rise(self, slope: Array) -> Array:
+        """Return the curve's slope relative to that axis."""
+        return slope if self.tilt is None else slope - self.tilt
 
     def squared_distance(self, x: Array, height: Array) -> Array:
         return (x - self.x) ** 2 / self.x_variance + self.gap(x, height) ** 2 / self.y_variance
 
-    def pull(self, x: Array, gap: Array, slope: Array) -> Array:
+    def pull(self, x: Array, gap: Array, rise: Array) -> Array:
         """Return the derivative of the squared distance, up to a positive factor."""
-        return self.y_variance * (x - self.x) + self.x_variance * gap * (slope - self.tilt)
+        pull = gap * rise
+        pull *= self.x_variance
+        pull += self.y_variance * (x - self.x)
+        return pull
 
 
 class Polished(NamedTuple):
@@ -63,6 +81,72 @@ def differentiate(
     return middle, (right - left) / (2 * step), (right + left - 2 * middle) / (step * step), step
 
 
+class _Step(NamedTuple):
+    """The curve at some x, and Newton's move from there."""
+
+    x: Array
+    level: Array
+    slope: Array
+    bend: Array
+    width: Array
+    gap: Array
+    pull: Array
+    move: Array
+    firmness: Array
+    # The squared angle by which the move turns the tangent, which is never small at a kink.
+    swing: Array
+
+    @classmethod
+    def at(
+        cls, height: Height, values: Array, targets: Targets, x: Array, steps: Array, ragged: bool
+    ) -> "_Step":
+        level, slope, bend, width = differentiate(height, values, x, steps, ragged)
+        gap, rise = targets.gap(x, level), targets.rise(slope)
+        pull = targets.pull(x, gap, rise)
+        straight = targets.x_variance * rise * rise + targets.y_variance
+        stiffness = targets.x_variance * gap * bend + straight
+        move = -pull / stiffness
+        swing = (bend * move) ** 2 * targets.x_variance / straight
+        return cls(x, level, slope, bend, width, gap, pull, move, stiffness / straight, swing)
+
+    def contact(self, targets: Targets, shift: Array) -> tuple[Array, Array]:
+        """Return the residual and slope after a small shift along the local parabola."""
+        turn = self.bend * shift
+        slope = self.slope + turn
+        return targets.y - self.level - slope * (targets.x - self.x) + 0.5 * turn * shift, slope
+
+
+def _steps(targets: Targets, least_step: float) -> Array:
+    return np.maximum(1e-4 * np.sqrt(targets.x_variance), least_step)
+
+
+def follow(
+    height: Height,
+    values: Array,
+    targets: Targets,
+    start: Array,
+    pinned: Array,
+    least_step: float,
+    ragged: bool,
+) -> Contact:
+    """Return the (K, N) tangents near ``start``, the tangents of curves that barely differ.
+
+    One Newton step does for nearly all. Those that are ``pinned`` stay where they are.
+    """
+    step = _Step.at(height, values[:, :, None], targets, start, _steps(targets, least_step), ragged)
+    residual, slope = step.contact(targets, np.where(pinned, 0.0, step.move))
+    smooth = (step.swing < _FOLLOWED_SWING) & (step.move**2 <= _FOLLOWED_MOVE * targets.x_variance)
+    hard = np.nonzero(~(smooth & (step.firmness > 0) | pinned) | np.isnan(residual))
+    if len(hard[0]):
+        part, x = targets.each(getitem, hard), start[hard]
+        reach = np.sqrt(part.x_variance)
+        found = polish(
+            height, values[:, hard[0]], part, (x - reach, x + reach), x, x, least_step, ragged
+        )
+        residual[hard], slope[hard] = found.residual, found.slope
+    return Contact(residual, [slope])
+
+
 def polish(
     height: Height,
     values: Array,
@@ -77,53 +161,52 @@ def polish(
 
     ``defined`` is an x in each bracket to retreat towards from where the curve is NaN.
     """
-    found = np.full((4, len(start)), np.nan)
+    found = Polished(*np.full((4, len(start)), np.nan))
     index, x, (low, high) = np.arange(len(start)), start, bracket
-    steps = np.maximum(1e-4 * np.sqrt(targets.x_variance), least_step)
-    last_move = 2 * (high - low)
+    steps, last_move = _steps(targets, least_step), 2 * (high - low)
     for iteration in range(_MAX_ITERATIONS):
-        level, slope, bend, step = differentiate(height, values, x, steps, ragged)
-        gap, rise = targets.gap(x, level), slope - targets.tilt
-        pull = targets.pull(x, gap, slope)
-        straight = targets.y_variance + targets.x_variance * rise * rise
-        stiffness = straight + targets.x_variance * gap * bend
-        move = -pull / stiffness
-        # The second test keeps going at a kink, where the slope swings within one step.
-        settled = (np.abs(move) <= step) & (stiffness > 0)
-        settled &= (bend * move) ** 2 * targets.x_variance <= 1e-8 * straight
-
-        undefined = np.isnan(pull)
-        beyond = np.where(undefined, x > defined, pull > 0)
+        step = _Step.at(height, values, targets, x, steps, ragged)
+        length = np.abs(step.move)
+        settled = (
+            (length <= _TRUSTED * step.width) & (step.firmness > 0) & (step.swing < _SETTLED_SWING)
+        )
+        beyond, undefined = step.pull > 0, np.isnan(step.pull)
+        if undefined.any():
+            beyond |= undefined & (x > defined)
         low, high = np.where(beyond, low, x), np.where(beyond, x, high)
-        cornered = ~settled & ((high - low <= 1e-3 * step) | (iteration == _MAX_ITERATIONS - 1))
-        done = settled | cornered
+        done = settled | (high - low <= 1e-3 * step.width) | (iteration == _MAX_ITERATIONS - 1)
         # An end of the curve may be approached from its undefined side: keep the last sighting.
         keep = np.flatnonzero(done | ~undefined if ragged else done)
         if len(keep):
-            shift = np.where(settled, move, 0.0)
-            at, level = x + shift, level + shift * (slope + 0.5 * bend * shift)
-            slope = slope + bend * shift
-            if ragged or cornered.any():
-                # At a corner or an end the tangent is the ellipse's own, unless x was pinned.
-                own = targets.tilt - targets.y_variance * (x - targets.x) / (
-                    targets.x_variance * gap
-                )
-                slope = np.where(settled | (last_move == 0) | ~np.isfinite(own), slope, own)
-                slope = np.where((targets.x_variance == 0) & ~np.isfinite(slope), 0.0, slope)
-            residual = targets.y - level - slope * (targets.x - at)
-            keep = keep[~np.isnan(residual[keep])]
-            found[:, index[keep]] = np.stack([at, residual, slope, stiffness / straight])[:, keep]
-        if done.all():
+            ended, part = _Step._make(f.take(keep) for f in step), targets.each(np.take, keep)
+            fields = _conclude(ended, part, settled.take(keep))
+            sound = slice(None) if not ragged else ~np.isnan(fields.residual)
+            for column, field in zip(found, fields):
+                column[index.take(keep)[sound]] = field[sound]
+        going = np.flatnonzero(~done)
+        if not len(going):
             break
 
-        trial = x + move
-        newton = (trial > low) & (trial < high) & (np.abs(move) < 0.7 * last_move)
+        trial = x + step.move
+        newton = (trial > low) & (trial < high) & (length < 0.7 * last_move)
         trial = np.where(newton, trial, 0.5 * (low + high))
         x, last_move = trial, np.abs(trial - x)
-        if done.any():
-            going = np.flatnonzero(~done)
+        if len(going) < len(x):
             index, x, low, high, last_move, steps, defined = (
-                array[going] for array in (index, x, low, high, last_move, steps, defined)
+                array.take(going) for array in (index, x, low, high, last_move, steps, defined)
             )
-            targets, values = Targets(*(array[going] for array in targets)), values[:, going]
-    return Polished(*found)
+            targets, values = targets.each(np.take, going), values.take(going, axis=1)
+    return found
+
+
+def _conclude(step: _Step, targets: Targets, settled: Array) -> Polished:
+    """Return the tangents. At a corner or an end, which never settles, it is the ellipse's own."""
+    if settled.all():
+        return Polished(step.x + step.move, *step.contact(targets, step.move), step.firmness)
+    own = -targets.y_variance * (step.x - targets.x) / (targets.x_variance * step.gap)
+    own = own if targets.tilt is None else own + targets.tilt
+    slope = np.where(settled | ~np.isfinite(own), step.slope, own)
+    slope[(targets.x_variance == 0) & ~np.isfinite(slope)] = 0.0
+    shift, bend = (np.where(settled, field, 0.0) for field in (step.move, step.bend))
+    residual, slope = step._replace(slope=slope, bend=bend).contact(targets, shift)
+    return Polished(step.x + shift, residual, slope, np.where(settled, step.firmness, np.inf))

@@ -80,7 +80,7 @@ def judge(problem: Problem, solution: Solution, ignored: Collection[str] = ()) -
     bound = free & ((params <= objective.lower) | (params >= objective.upper))
     inside = free & ~bound
     inside[_idle(problem)] = False
-    local = curvature(objective, solution.fit, inside)
+    local = curvature(objective, solution.fit, inside, solution.rough)
     if problem.stand_in_variance is not None:
         dof = objective.points.count - layout.curve.stop
         misfit = replace(objective, log_prior=None)(params[None])[0]
@@ -112,7 +112,7 @@ def judge(problem: Problem, solution: Solution, ignored: Collection[str] = ()) -
         and "The slop is as lopsided as it can be, so the data do not fix its shape, and these "
         "uncertainties are too small. Use BayesianSampler, or symmetric slop.",
         "collinearity": _collinearity(problem),
-        "digits": not _reproduces(problem, params, values)
+        "digits": not (solution.rough or _reproduces(problem, params, values))
         and "The fitted model does not evaluate to the curve that was fitted. If x is far from "
         "zero, its parameters have run out of digits: subtract an offset, or give a polynomial a "
         "domain.",

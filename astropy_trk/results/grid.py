@@ -1,6 +1,6 @@
 """The result of a grid fit."""
 
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -129,7 +129,7 @@ class GridResult(PosteriorResult):
                 self._optimum.likelihood(self._optimum.params[None])[0] - grid.chi2.min(), 0
             )
             # Cells on the boundary count in part, since whole ones would beat against its shape.
-            rise = np.sqrt(sum(np.gradient(room, axis=i) ** 2 for i in range(room.ndim)))
+            rise = reduce(np.maximum, (np.abs(np.gradient(room, axis=i)) for i in range(room.ndim)))
             # Two widths of ramp cancel the blur that either would cause alone.
             narrow, wide = (np.clip(0.5 + room / (width * rise), 0, 1) for width in (1, 2))
             inside = np.where(np.isfinite(rise) & (rise > 0), (4 * narrow - wide) / 3, inside)
