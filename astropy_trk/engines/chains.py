@@ -21,7 +21,7 @@ _BURN_IN = 10
 # Chains shorter than this have an R-hat above the limit by chance alone.
 _FIRST_LENGTH = 160
 # Above this autocorrelation time the proposal has missed something, and is fitted again.
-_SLOW, _MAX_REFITS = 10.0, 3
+_SLOW, _MAX_REFITS = 12.0, 8
 _POOR_EFFICIENCY = 0.2
 _DRAWS_AT_ONCE = 4096
 _PROGRESS_DELAY = 1.0  # seconds
@@ -70,16 +70,18 @@ def run_chains(
     *,
     target: float,
     max_steps: int,
+    cheap_calls: int,
     progress: bool,
     is_hopeless: Callable[[Array], bool],
 ) -> Chains:
     """Sample until every quantity that ``watch`` gives has ``target`` effective samples.
 
     ``is_hopeless`` sees those quantities, and can end a run that has left the posterior's peak.
+    The warm-up may always spend ``cheap_calls`` evaluations, however low the target.
     """
     size = proposal.means.shape[1]
     walkers = 2 * int(np.clip(target / 200, max(16, size + 1), 256))
-    warm_up = WarmUp(log_posterior, proposal, random)
+    warm_up = WarmUp(log_posterior, proposal, random, max(int(2 * target), cheap_calls))
     with tqdm(
         total=int(target), unit=" effective samples", delay=_PROGRESS_DELAY, disable=not progress
     ) as bar:

@@ -72,7 +72,7 @@ def solve_scales(
     lowest, highest = limits[0][axes], limits[1][axes]
     stepper = _Bracket() if len(axes) == 1 else _Contraction()
     tolerance = 3e-3 if objective.has_jumps else 3e-4 if len(axes) == 1 else 5e-5
-    tolerance, settled = (0.05, 0.1) if rough and len(axes) == 1 else (tolerance, _SETTLED)
+    tolerance, settled = (0.03, 0.01) if rough and len(axes) == 1 else (tolerance, _SETTLED)
 
     # The pull changes over the size of the error bars, however small those are.
     widest = np.full(layout.size, np.inf)

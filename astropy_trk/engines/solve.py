@@ -6,6 +6,8 @@ import numpy as np
 
 from .._typing import Array
 from ..likelihood.objective import Objective
+from ..likelihood.surfaces import Flat
+from .extremes import normals
 from .newton import Minima
 from .optimum import best_fit, is_weak, rival_starts, seed_slop
 from .scale import ScaleSearch, find_scale
@@ -92,8 +94,13 @@ def _lean(plan: Plan, symmetric: Minima) -> Minima:
     free, start = plan.free.copy(), symmetric.params[0].copy()
     present = plan.fitted_slop & (start[layout.slop] > 0)
     free[layout.lean] = free[layout.slop] = present
-    # With no lean, leaning is to first order just a shift, so try both ways on each axis.
-    tilts = 0.3 * np.eye(len(present))[present]
-    starts = np.tile(start, (1 + 2 * len(tilts), 1))
-    starts[1:, layout.lean] = np.concatenate([tilts, -tilts])
+    # With no lean, leaning is to first order just a shift, so each axis starts from a tilt.
+    tilts = 0.3 * np.eye(len(present))
+    if isinstance(objective.surface, Flat):
+        skew = np.mean(np.delete(objective.pulls(symmetric.params), objective.points.censored) ** 3)
+        tilts = np.copysign(tilts, skew * normals(objective, symmetric.params)[0, 0])[present]
+    else:
+        tilts = np.concatenate([tilts[present], -tilts[present]])
+    starts = np.tile(start, (max(len(tilts), 1), 1))
+    starts[: len(tilts), layout.lean] = tilts
     return best_fit(objective, starts, free, plan.maxiter)

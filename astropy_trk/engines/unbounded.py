@@ -42,9 +42,15 @@ class Unbounded:
         low[self._slops], high[self._slops] = 0.0, np.pi / 2
         high[self._slops[:1]] = np.inf
         plain = self._to_polar(cloud)
+        # With few points the curve's spread follows the slop's size, which makes a funnel.
+        funnel = len(self._slops) and points.count < _FEW_POINTS and objective.log_prior is None
         width = plain.std(axis=0)
+        if funnel:
+            width[layout.curve] *= np.where(np.isfinite(high - low), 100, 1)[layout.curve]
         self._low = np.where(plain.min(axis=0) - low < _FAR * width, low, -np.inf)
         self._high = np.where(high - plain.max(axis=0) < _FAR * width, high, np.inf)
+        # The density is level at the ends of an angle's range, which a stretch would make tails.
+        self._low[self._slops[1:]], self._high[self._slops[1:]] = -np.inf, np.inf
         self._limits = low, high
         has_low, has_high = np.isfinite(self._low), np.isfinite(self._high)
         self._both, self._one = (
@@ -54,16 +60,15 @@ class Unbounded:
         self._edge = np.where(has_low, self._low, self._high)[self._one]
         self._side = np.where(has_low, 1.0, -1.0)[self._one]
 
-        # With few points the curve's spread follows the slop's size, which makes a funnel.
         self._funnel = np.zeros(0, int)
-        if len(self._slops) and points.count < _FEW_POINTS and objective.log_prior is None:
+        if funnel:
             u = self.from_params(cloud)
             self._funnel = np.arange(layout.curve.stop)
             errors = sum(np.nanmean(np.square(n)) * v for n, v in zip(normal, points.mean_variance))
             self._errors, self._usual = errors, errors + np.median(plain[:, self._slops[0]]) ** 2
             self._middle = np.median(u[:, self._funnel], axis=0)
             # A coordinate with bounds, such as a line's direction, can spread only so far.
-            span = np.where(has_low | has_high, 2.0, high - low)[self._funnel]
+            span = np.where(has_low | has_high, 3.0, high - low)[self._funnel]
             self._filled = np.minimum((3 * u[:, self._funnel].std(axis=0) / span) ** 2, 1.0)
 
     def _stretch(self, size: Array) -> Array:

@@ -11,11 +11,13 @@ from .proposal import Proposal
 __all__ = ["WarmUp"]
 
 _MAX_ROUNDS, _MAX_SPLIT, _MAX_PARTS = 24, 16, 32
-# Effective draws per draw: enough; few enough to flatten the target; and what that leaves.
-_GOOD, _CROOKED, _WARM_EFFICIENCY = 0.65, 0.4, 0.72
+# Effective draws per draw: enough; few enough to flatten the target; and too few to stop at.
+_GOOD, _CROOKED, _POOR = 0.65, 0.4, 0.25
+# What is left of them when a Gaussian target is flattened.
+_WARM_EFFICIENCY = 0.72
 # A draw with this many times the mean weight marks a hole in the proposal.
 _HOLE = 20.0
-_CLIMBERS, _CLIMBS = 60, 8
+_CLIMBERS, _CLIMBS = 40, 8
 
 
 class Weighted(NamedTuple):
@@ -41,10 +43,12 @@ class WarmUp:
     """A proposal, its ``latest`` draws, and the means to improve it."""
 
     def __init__(
-        self, log_posterior: Callable[[Array], Array], proposal: Proposal, random: Any
+        self, log_posterior: Callable[[Array], Array], proposal: Proposal, random: Any, budget: int
     ) -> None:
         self.proposal, self._log_posterior, self._random = proposal, log_posterior, random
         self._size, self._warmth, self._effort = proposal.means.shape[1], 1.0, 1
+        # The evaluations that one warm-up may spend.
+        self._budget = max(budget, 12 * (200 + 60 * self._size))
         self._pool: list[Weighted] = []
 
     @property
@@ -57,7 +61,7 @@ class WarmUp:
 
     def run(self) -> None:
         """Refit the proposal until it is good, or stops improving."""
-        record, stalled, holes = 0.0, 0, self.proposal.means[:0]
+        record, stalled, spent, holes = 0.0, 0, 0, self.proposal.means[:0]
         for round_ in range(_MAX_ROUNDS):
             if round_ and self._pool:
                 self._refit(holes)
@@ -72,7 +76,10 @@ class WarmUp:
             holes = self._find_holes()
             if round_ and efficiency > _GOOD and not len(holes):
                 stalled += 2
-            if stalled >= (2 if self._warmth == 1 else 5):
+            spent += len(self.latest.draws) + _CLIMBERS * _CLIMBS * (self._warmth < 1)
+            # A poor proposal costs the chains more than further rounds would.
+            exhausted = spent > self._budget * (1 if self.efficiency > _POOR else 3)
+            if exhausted or stalled >= (2 if self._warmth == 1 else 5):
                 break
         if not self._pool:
             raise ValueError("The posterior is zero everywhere around its peak: check the priors.")
@@ -82,7 +89,7 @@ class WarmUp:
         places = np.unique(visited[self._random.integers(len(visited), size=2000)], axis=0)
         logs = self._log_posterior(places) - self.proposal.log_density(places)
         self.proposal = self.proposal.patched(places[np.argsort(-logs)[:4]], _MAX_PARTS)
-        self._effort += 1
+        self._effort = min(self._effort + 1, 3)
         if self._effort > 2:
             self._flatten()
         self.run()
@@ -93,7 +100,8 @@ class WarmUp:
 
     def _draw(self) -> bool:
         proposal = self.proposal
-        count = (200 + 60 * self._size) * min(1 + len(proposal.shares) // 2, 5) * self._effort
+        count = (200 + 60 * self._size) * min(1 + len(proposal.shares) // 2, 5)
+        count = min(count, self._budget // 6) * self._effort
         draws = proposal.draw(count, self._random)
         batch = Weighted(draws, self._log_posterior(draws), proposal.log_density(draws))
         if np.isfinite(batch.log_posterior.max()):
@@ -107,7 +115,10 @@ class WarmUp:
         batch, warmth = self.latest, self._warmth
         logs = warmth * batch.log_posterior - batch.log_source
         usual = logs.max() + np.log(np.exp(logs - logs.max()).mean())
-        order = np.argsort(-logs)[: min(_CLIMBERS, np.isfinite(logs).sum())]
+        # The heaviest draws, and those that would be if the posterior were flatter still.
+        half = min(_CLIMBERS // 2, np.isfinite(logs).sum())
+        tips = warmth / 2 * batch.log_posterior - batch.log_source
+        order = np.concatenate([np.argsort(-logs)[:half], np.argsort(-tips)[:half]])
         places, logs = batch.draws[order], logs[order]
         # A thin tail that curves away gets no draws, but the weights rise towards it.
         for _ in range(_CLIMBS if warmth < 1 else 0):

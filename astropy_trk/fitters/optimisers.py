@@ -98,8 +98,8 @@ class MaxLikelihoodFitter(_BaseFitter):
     >>> fitter = MaxLikelihoodFitter("population")
     >>> errors = dict(x_err=t["log_v_err"], y_err=t["log_m_err"])
     >>> line = fitter(Linear1D(), t["log_v"], t["log_m"], **errors)
-    >>> print(f"{line.slope.value:.1f}")
-    3.9
+    >>> print(f"{line.slope.value:.2f}")
+    3.95
     """
 
     def __init__(

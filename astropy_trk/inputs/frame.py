@@ -36,9 +36,9 @@ def choose_frame(data: Data, *, centred: bool) -> Frame:
 def scaled_points(data: Data, frame: Frame) -> Points:
     """Return the fitted rows in the given frame."""
     shrink = 1 / frame.unit[:, None]
-    shift = skew = None
+    shift = None
     if data.is_asymmetric:
-        shift, variance, skew = split_normal_cumulants(data.minus * shrink, data.plus * shrink)
+        shift, variance = split_normal_cumulants(data.minus * shrink, data.plus * shrink)
     else:
         variance = data.plus * shrink
         variance *= variance
@@ -49,7 +49,6 @@ def scaled_points(data: Data, frame: Frame) -> Points:
         variance,
         {(i, j): c * np.sqrt(variance[i] * variance[j]) for (i, j), c in data.correlations.items()},
         shift,
-        skew,
         data.weights,
         data.limit,
         None if data.slop_factor is None else data.slop_factor**2,

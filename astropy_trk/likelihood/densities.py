@@ -47,11 +47,10 @@ def penalty(square: Array, nu: Any) -> Array:
     return terms
 
 
-def split_normal_cumulants(minus: Any, plus: Any) -> tuple[Any, Any, Any]:
-    """Return the mean, variance and third cumulant of a split normal about its mode."""
-    gap, product = plus - minus, plus * minus
-    mean = _HALF_NORMAL_MEAN * gap
-    return mean, (1 - 2 / np.pi) * gap**2 + product, mean * ((4 / np.pi - 1) * gap**2 + product)
+def split_normal_cumulants(minus: Any, plus: Any) -> tuple[Any, Any]:
+    """Return the mean and variance of a split normal about its mode."""
+    gap = plus - minus
+    return _HALF_NORMAL_MEAN * gap, (1 - 2 / np.pi) * gap**2 + plus * minus
 
 
 class Split(NamedTuple):

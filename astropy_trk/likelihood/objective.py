@@ -70,6 +70,12 @@ class Objective:
         curved = isinstance(self.surface, Curved) and not self.statistic.integrates
         return curved and bool(self.uncertain[:-1].any())
 
+    @property
+    def cost(self) -> int:
+        """Roughly the work of one evaluation, in points on a line."""
+        curved = isinstance(self.surface, Curved) and self.uncertain[:-1].any()
+        return 1 if self.is_quadratic else len(self.points) * (30 if curved else 1)
+
     @cached_property
     def sizes(self) -> Array:
         """The move in each parameter that changes a typical point's term by about one."""
@@ -131,7 +137,7 @@ class Objective:
     def _summary(self) -> Array | None:
         """The R of the weighted data's QR decomposition, where that holds all they have to say."""
         points = self.points
-        plain = points.limit is None and points.skew is None and not self.layout.has_tails
+        plain = points.limit is None and points.shift is None and not self.layout.has_tails
         plain = plain and self.statistic.term is None and not self.uncertain[:-1].any()
         if not (plain and isinstance(self.surface, Flat)) or self.upper[self.layout.slop].any():
             return None

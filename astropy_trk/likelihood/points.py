@@ -18,9 +18,8 @@ class Points:
     variance: Array
     # Covariances of the errors, keyed by (i, j) with i < j.
     cross: dict[tuple[int, int], Array] = field(default_factory=dict)
-    # Mean and third cumulant of the true value about the quoted one, for asymmetric bars.
+    # Mean of the true value about the quoted one, for asymmetric bars.
     shift: Array | None = None
-    skew: Array | None = None
     weights: Array | None = None
     # +1 for an upper limit, -1 for a lower one, 0 for a detection.
     limit: Array | None = None
@@ -38,7 +37,7 @@ class Points:
 
     def take(self, rows: Array | slice) -> "Points":
         """Return the given rows."""
-        names = ("coords", "variance", "shift", "skew", "weights", "limit", "slop_factor", "wild")
+        names = ("coords", "variance", "shift", "weights", "limit", "slop_factor", "wild")
         arrays = {name: getattr(self, name) for name in names}
         return replace(
             self,

@@ -94,7 +94,7 @@ def _shapes(params: Array, layout: Layout, points: Points, projection: Projectio
         if layout.has_lean and (lean := params[:, layout.lean][:, axis, None]).any():
             widths = slop_widths(params[:, layout.slop][:, axis, None], lean)
             factor = 1.0 if points.slop_factor is None else np.sqrt(points.slop_factor[axis])
-            parts.append((Split(*split_normal_cumulants(*widths)[:2]), n * factor))
+            parts.append((Split(*split_normal_cumulants(*widths)), n * factor))
     if not parts:
         return []
     apart, normal, mean = projection.variance, projection.normal, None

@@ -1,5 +1,7 @@
 """The sampler's default priors, as a density over parameter vectors."""
 
+from functools import cached_property
+
 import numpy as np
 
 from .._typing import Array
@@ -22,6 +24,8 @@ class DefaultPriors:
     def __init__(self, optimum: Optimum) -> None:
         problem = self._problem = optimum.problem
         objective, layout = problem.objective, problem.objective.layout
+        free_plane = isinstance(problem.relation.chart, PlaneChart)
+        self._best_direction = optimum.params[1 : layout.curve.stop] if free_plane else None
         self._leaning = problem.plan.fitted_slop
         self._order = (
             np.argsort(split_mixture(optimum.params[layout.mixture])[0])
@@ -46,25 +50,31 @@ class DefaultPriors:
         """How many slopes are uniform in angle."""
         return int(self._tilting.sum())
 
-    @property
+    @cached_property
     def bounds(self) -> tuple[Array, Array]:
-        """The objective's bounds, with each line or plane counted once."""
+        """The objective's bounds, and for a free line, the half turn centred on the best fit."""
         objective = self._problem.objective
         lower, upper = objective.lower.copy(), objective.upper.copy()
-        if isinstance(self._problem.relation.chart, PlaneChart):
-            lower[1 : objective.layout.curve.stop], upper[1 : objective.layout.curve.stop] = (
-                -2.0,
-                2.0,
-            )
+        if self._best_direction is not None and len(self._best_direction) == 1:
+            half_angle = np.arctan(self._best_direction[0] / 2)
+            ends = np.clip(half_angle + np.array([-np.pi / 4, np.pi / 4]), -1.5707, 1.5707)
+            lower[1], upper[1] = 2 * np.tan(ends)
         return lower, upper
 
     def folded(self, params: Array) -> Array:
-        """Return the same lines or planes, within `bounds`."""
-        chart, curve = self._problem.relation.chart, self._problem.objective.layout.curve
-        if isinstance(chart, PlaneChart):
-            params = params.copy()
-            params[:, curve] = chart.locate(chart.coefficients(params[:, curve]).T)
+        """Return the same lines or planes, with their normals on the best fit's side."""
+        if self._best_direction is not None:
+            params, size = params.copy(), len(self._best_direction) + 1
+            far = self._facing_away(params[:, 1:size])
+            params[far, 0] *= -1
+            params[far, 1:size] *= -4 / (params[far, 1:size] ** 2).sum(axis=1, keepdims=True)
         return params
+
+    def _facing_away(self, directions: Array) -> Array:
+        """Each plane has two normals, and must be counted once."""
+        best = self._best_direction
+        assert best is not None
+        return directions @ best + (1 - (directions**2).sum(axis=1) / 4) * (1 - best @ best / 4) < 0
 
     def __call__(self, params: Array) -> Array:
         """Return the log density per unit of each slop's width, and of every other entry."""
@@ -73,11 +83,11 @@ class DefaultPriors:
         if self._power:
             tilts = objective.surface.expand(curve)[1:] * self._aspect[:, None]
             total -= self._power * np.log1p((tilts * tilts).sum(axis=0))
-        if isinstance(self._problem.relation.chart, PlaneChart):
+        if self._best_direction is not None:
             # The Jacobian from an offset and a stereographic direction to a height and slopes.
             square, size = (curve[:, 1:] ** 2).sum(axis=1) / 4, curve.shape[1]
-            total += 2 * np.log1p(square) - (size + 1) * np.log(np.maximum(1 - square, 0.0))
-            total[square >= 1] = -np.inf
+            total += 2 * np.log1p(square) - (size + 1) * np.log(np.abs(1 - square))
+            total[self._facing_away(curve[:, 1:])] = -np.inf
         if layout.has_lean:
             variance, lean = (
                 params[:, part][:, self._leaning] for part in (layout.slop, layout.lean)

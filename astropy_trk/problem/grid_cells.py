@@ -48,12 +48,7 @@ class GridCells:
     @cached_property
     def max_cells(self) -> int:
         """The largest grid that a zoom can afford."""
-        objective = self.problem.objective
-        work = (
-            1
-            if objective.is_quadratic
-            else len(objective.points) * (30 if objective.has_jumps else 1)
-        )
+        work = self.problem.objective.cost
         work = max(work, 30) * 30 if self.profiled.any() else work
         return int(np.clip(_ZOOM_WORK / work, 3000 if self.profiled.any() else 20_000, _ZOOM_CELLS))
 

@@ -80,6 +80,7 @@ def sample(
         random,
         target=target,
         max_steps=max_steps,
+        cheap_calls=min(int(3e6 / objective.cost), 30_000),
         progress=progress,
         is_hopeless=runs_away,
     )

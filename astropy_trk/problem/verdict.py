@@ -63,7 +63,9 @@ def check_solution(problem: Problem, solution: Solution) -> None:
         )
     if not np.isfinite(solution.fit.value[0]):
         rows = np.flatnonzero(~np.isfinite(objective.pulls(params[None])[0]))
-        cause = f"in {name_rows(problem.data.rows[rows])}" if len(rows) else "under the priors"
+        cause = (
+            f"in {name_rows(problem.data.rows[rows])}" if len(rows) else "for these data and priors"
+        )
         raise ValueError(
             f"The likelihood is zero or undefined {cause}, at every start that was tried. Start "
             "the model nearer the data, where it is defined and the priors allow it."
@@ -106,7 +108,7 @@ def judge(problem: Problem, solution: Solution, ignored: Collection[str] = ()) -
         "scale": _scale_concern(problem, solution),
         "inflation": _inflates_slop(problem, params)
         and "TRK has found far more slop than the residuals show, as it does where a curve's slope "
-        "spans decades, so the fit is biased. Fit in logarithms, or use slop='none' or the "
+        "spans decades, so the fit may be biased. Fit in logarithms, or use slop='none' or the "
         "statistic 'population'.",
         "lean": bound[layout.lean].any()
         and "The slop is as lopsided as it can be, so the data do not fix its shape, and these "

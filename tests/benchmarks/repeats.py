@@ -56,11 +56,11 @@ def studies():
 
 TIMED_IMPORT = """
 import importlib.metadata as metadata, sys, time
-found = metadata.entry_points
-if sys.argv[1] == "hidden":
-    metadata.entry_points = lambda **k: metadata.EntryPoints(
-        e for e in found(**k) if not e.value.startswith("astropy_trk")
-    )
+listed = metadata.Distribution.entry_points.fget
+hidden = "astropy_trk" if sys.argv[1] == "hidden" else "nothing"
+metadata.Distribution.entry_points = property(
+    lambda self: [e for e in listed(self) if not e.value.startswith(hidden)]
+)
 start = time.process_time()
 import astropy.modeling
 print(time.process_time() - start)

@@ -66,7 +66,8 @@ def test_enclosed_probabilities(result):
     )
     for delta, quoted in ((2.30, 0.6825), (6.18, 0.9540)):
         assert result.enclosed(delta) == pytest.approx(exact_enclosed(DATA, delta), abs=5e-5)
-        assert result.enclosed(delta) == pytest.approx(quoted, abs=3e-4)
+        # The quoted figures count whole cells of a grid, which is good to about this.
+        assert result.enclosed(delta) == pytest.approx(quoted, abs=1e-3)
 
 
 def test_shuffling_leaves_the_enclosed_probabilities():
