@@ -160,7 +160,9 @@ class _Bracket:
         if promise < _SETTLED or (abs(step) > 0.3 and promise < 1e-4):
             self._below, self._above = (self._below, here) if step < 0 else (here, self._above)
         target = here + max(min(step, self._stride), -self._stride)
-        if not self._below < target < self._above:
+        # Across a jump, Newton's steps swing to and fro without shrinking.
+        swinging = turned and abs(step) > 0.5 * abs(self._previous) and self.width < np.inf
+        if swinging or not self._below < target < self._above:
             target = (self._below + self._above) / 2 if self.width < np.inf else here
         self._previous = target - here
         return np.array([target])
