@@ -1,7 +1,6 @@
 """The fitter that maps the whole chi-squared surface."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from .base import _BaseFitter
@@ -78,7 +77,6 @@ class Chi2GridFitter(_BaseFitter):
         from ..problem.grid_fit import fit_grid
         from ..results.grid import GridResult
 
-        options = replace(options, statistic="chi2")
         return GridResult(
             *fit_grid(function, data, options, maxiter, self.grid, self.refine, self.progress)
         )

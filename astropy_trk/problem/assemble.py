@@ -117,7 +117,8 @@ def _measure_scatter(relation: Relation, slop: SlopChoice) -> tuple[Points, floa
     points, stand_in = relation.points, None
     misfit = max(relation.residual / points.spread[-1], _PERFECT)
     if not (points.has_errors.any() or slop.scattered[:-1].any() or slop.known.any()):
-        variance = (misfit * points.spread[-1]) ** 2
+        dof = max(len(points) - relation.starts.shape[1], 1)
+        variance = (misfit * points.spread[-1]) ** 2 * len(points) / dof
         # Data that lie exactly on the curve have zero slop, which the likelihood cannot reach.
         if not slop.fitted.any() or misfit == _PERFECT:
             lent = np.zeros_like(points.variance)

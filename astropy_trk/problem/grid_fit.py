@@ -10,21 +10,18 @@ from .._typing import Array
 from ..engines.grid import NEGLIGIBLE, Grid, zoom
 from ..engines.newton import Minima, minimise
 from ..engines.solve import Solution, solve
-from ..inputs.columns import difference_unit
 from ..inputs.data import Data
-from ..inputs.grid_axes import check_size, default_count, read_axis
 from ..inputs.model import ModelFunction
-from ..inputs.options import Options, choose_slop
-from .assemble import Problem, assemble
-from .checks import check_enough
+from ..inputs.options import Options
+from .assemble import assemble
 from .grid_cells import GridCells
-from .space import TAILS_RANGE
+from .grid_choice import choose_grid
 from .verdict import Optimum, judge
 
 __all__ = ["GridFit", "fit_grid"]
 
-# Half-widths, in standard deviations: of a window that the user left to us, and of a first zoom.
-_WINDOW, _ZOOM = 6.0, 6.5
+# The half-width of a first zoom, in standard deviations.
+_ZOOM = 6.5
 # A marginal above this fraction of its peak at the grid's edge has been cut off.
 _CUT_OFF = 0.01
 
@@ -47,110 +44,44 @@ def fit_grid(
     grid: Mapping[str, Any] | None,
     refine: bool,
     progress: bool,
+    restarted: bool = False,
 ) -> tuple[Optimum, GridFit]:
     """Return the best fit and the grids. A ``grid`` entry of None is left to this function."""
-    free = [function.names[i] for i in function.free]
-    specs = dict(grid or dict.fromkeys(free))
-    slop = f"slop_{data.names[-1]}"
-    units = {name: function.units[i] for name, i in zip(free, function.free)}
-    units |= {
-        slop: difference_unit(data.units[-1]),
-        **({"tails": None} if options.tails == "fit" else {}),
-    }
-    if unknown := [name for name in specs if name not in units]:
-        state = (
-            "is fixed or tied" if unknown[0] in function.names else "is not a parameter of this fit"
-        )
-        raise ValueError(
-            f"grid names '{unknown[0]}', which {state}. The choices are {list(units)}."
-        )
-    if not specs:
-        raise ValueError("There is nothing to fit: every parameter is fixed or tied.")
-    check_size(specs)
-    if slop in specs:
-        options = replace(options, statistic="d05")
-    bounds = {slop: (0.0, np.inf), "tails": TAILS_RANGE} | dict(
-        zip(free, zip(function.lower, function.upper))
+    choice = choose_grid(function, data, options, maxiter, grid)
+    names, allowed = list(choice.axes), choice.allowed
+    problem = assemble(
+        function, data, choice.options, maxiter, dict(zip(names, map(tuple, choice.limits)))
     )
-    names, allowed = list(specs), np.array([bounds[name] for name in specs])
-
-    axes: dict[str, Array] = {}
-    for name, ends in zip(names, allowed):
-        spec = tuple(ends) if specs[name] is None and np.isfinite(ends).all() else specs[name]
-        if spec is not None:
-            axes[name] = read_axis(name, spec, units[name], len(names))
-            if name not in free and not ends[0] <= axes[name].min() <= axes[name].max() <= ends[1]:
-                raise ValueError(f"grid['{name}'] must lie between {ends[0]:g} and {ends[1]:g}.")
-    stated = np.array([_ends(axes[name]) if name in axes else (np.nan, np.nan) for name in names])
-    first = None
-    if len(axes) < len(names):
-        check_enough(function, data, choose_slop(options, data))
-        problem = assemble(function, data, options, maxiter, {n: _ends(a) for n, a in axes.items()})
-        first = judge(problem, solve(problem.plan))
-        axes = {
-            name: axes[name] if name in axes else _window(first, name, ends, len(names))
-            for name, ends in zip(names, allowed)
-        }
-    limits = np.where(np.isnan(stated), _growth_limits(axes), stated)
-    problem = assemble(function, data, options, maxiter, dict(zip(names, map(tuple, limits))))
-
     cells = GridCells(problem, names, problem.plan.starts[0], progress)
     if cells.profiled.any():
         cells = replace(cells, anchor=solve(problem.plan).params)
-    requested = refined = cells.fill(list(axes.values()))
+    requested = refined = cells.fill(list(choice.axes.values()))
     minima = _minima(cells, requested, refine)
     best = minima.pick(int((minima.value <= minima.value.min() + 1e-6).argmax()))
-    ignored = {"bound", "scale"} | (set() if refine else {"convergence"})
-    optimum = judge(problem, Solution(best, None), ignored)
-    # The first fit had no axes to follow, so its coordinates cope with any correlation.
-    if refine and first is not None and first.solution.fit.value[0] < best.value[0] + 1e-3:
-        optimum = replace(first, concerns=judge(first.problem, first.solution, ignored).concerns)
+    optimum = judge(
+        problem, Solution(best, None), {"bound"} if refine else {"bound", "convergence"}
+    )
 
-    limits = np.clip(limits, allowed[:, :1], allowed[:, 1:])
+    beaten = (
+        problem.stand_in_variance
+        and best.value[0] < 0.99 * problem.objective(problem.plan.starts[:1])[0]
+    )
+    if beaten and not restarted:
+        # Without error bars the first fit set the posterior's width, so start again from this one.
+        function.start[function.free] = optimum.values[function.free]
+        return fit_grid(function, data, options, maxiter, grid, refine, progress, restarted=True)
+    # The first fit had no axes to follow, so its coordinates cope with any correlation.
+    if refine and choice.first and choice.first.solution.fit.value[0] < best.value[0] + 1e-3:
+        optimum = choice.first
+
     support = np.array([problem.priors.support(name) for name in names])
-    natural = np.clip(support, allowed[:, :1], allowed[:, 1:])
-    limits, resolved = np.clip(limits, natural[:, :1], natural[:, 1:]), True
+    natural, resolved = np.clip(support, allowed[:, :1], allowed[:, 1:]), True
     if refine:
         window, steps = _first_zoom(cells, requested, minima, optimum)
+        limits = np.clip(choice.limits, natural[:, :1], natural[:, 1:])
         refined, resolved = zoom(cells.fill, requested, window, limits, steps, cells.max_cells)
-    fit = GridFit(cells, requested, refined, stated, allowed)
+    fit = GridFit(cells, requested, refined, choice.stated, allowed)
     return _with_concerns(optimum, fit, natural, resolved), fit
-
-
-def _ends(axis: Array) -> tuple[float, float]:
-    return float(axis.min()), float(axis.max())
-
-
-def _growth_limits(axes: Mapping[str, Array]) -> Array:
-    """Return how far a zoom may follow a posterior's tails beyond windows of our own choosing."""
-    ends = np.array([_ends(axis) for axis in axes.values()])
-    return ends + 10 * np.ptp(ends, axis=1, keepdims=True) * np.array([-1, 1])
-
-
-def _window(first: Optimum, name: str, bounds: Array, n_axes: int) -> Array:
-    """Return an axis around the optimum."""
-    problem = first.problem
-    index = problem.unknowns.index(name)
-    value, std = first.values[index], np.sqrt(first.covariance[index, index])
-    if not std > 0:
-        if np.abs(bounds - value).min() > 1e-9 * abs(value) and name not in problem.priors.single:
-            raise ValueError(
-                f"The data do not determine {name}, so give it a range in grid, or bounds."
-            )
-        std = _width_from_bound(problem, first.params, name)
-    low, high = np.clip([value - _WINDOW * std, value + _WINDOW * std], *bounds)
-    return np.linspace(low, high, default_count(n_axes))
-
-
-def _width_from_bound(problem: Problem, params: Array, name: str) -> float:
-    """Return how far a parameter that rests on a bound can leave it for a rise in chi2 of a few."""
-    cells, objective = GridCells(problem, [name], params, False), problem.objective
-    slot, trials = cells.slots[0], np.tile(params, (41, 1))
-    inward = 1 if params[slot] <= objective.lower[slot] else -1
-    trials[1:, slot] += inward * objective.reach[slot] * np.geomspace(1e-12, 1e2, 40)
-    trials = np.clip(trials, objective.lower, objective.upper)
-    values, costs = cells.values(trials)[:, 0], objective(trials)
-    return float(abs(values[np.append(costs[:-1] > costs[0] + 2, True).argmax()] - values[0]))
 
 
 def _minima(cells: GridCells, grid: Grid, refine: bool) -> Minima:
@@ -161,7 +92,6 @@ def _minima(cells: GridCells, grid: Grid, refine: bool) -> Minima:
         starts = minimise(plan.objective, starts, cells.profiled, maxiter=plan.maxiter).params
     if refine:
         starts = np.concatenate([starts, cells.anchor[None]])
-        # A start with no slop is stationary in its width, but not in its variance, so it can leave.
         return minimise(plan.objective, starts, plan.free, maxiter=plan.maxiter)
     at_cell = minimise(plan.objective, starts, plan.free, maxiter=1, tolerance=0.0)
     return replace(at_cell, promise=np.zeros(1))

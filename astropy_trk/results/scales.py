@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._typing import Array
-from ..engines.newton import minimise
 from ..engines.extremes import log_scales
+from ..engines.newton import minimise
 from ..engines.scale import ScaleSearch, agreement, find_scale
 from ..engines.scale_roots import Root
 from ..inputs.columns import difference_unit, with_unit

@@ -172,3 +172,14 @@ def test_long_grids_show_progress(capsys, monkeypatch):
     assert not capsys.readouterr().err
     fit(Linear1D(), LINE, RANGES)
     assert "cell" in capsys.readouterr().err
+
+
+def test_without_error_bars_the_residuals_set_the_posteriors_width():
+    random = np.random.default_rng(2)
+    x = random.uniform(0, 10, 40)
+    data = {"x": x, "y": np.sin(2 * np.pi * 1.37 * x) + random.normal(0, 0.1, 40)}
+    start = Sine1D(1, 0.2, 0, fixed={"amplitude": True, "phase": True})
+    result = fit(start, data, {"frequency": (0.1, 3, 300)})
+    assert np.ptp(result.interval("frequency")) / 2 == pytest.approx(
+        result.std("frequency"), rel=2e-3
+    )
