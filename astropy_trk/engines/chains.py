@@ -125,7 +125,7 @@ def _extend(
     stop_if_slow: bool,
     bar: Any,
 ) -> Chains:
-    """Lengthen the chains until they converge. ``time`` is a guess at their autocorrelation time."""
+    """Lengthen the chains until they converge. ``time`` guesses their autocorrelation time."""
     path: list[Array] = [next(states).coords.copy()]
     walkers, burn_in = len(path[0]), min(_BURN_IN, max_steps // 4)
     length = max(_FIRST_LENGTH, 1.05 * target * min(time, 2.2) / walkers)

@@ -113,6 +113,9 @@ def smooth_over_jumps(objective: Objective, best: Minima, free: Array, maxiter: 
     """Look around a minimum for a lower one beyond a jump, or along the jump that stopped it."""
     if not len(best.index) or not np.isfinite(best.value[0] + best.promise[0]):
         return best
+    # Without a term of its own, a statistic is continuous where a point changes tangents.
+    if objective.statistic.term is None and best.promise[0] < 1e-3:
+        return best
     random, index, root = np.random.default_rng(0), best.index, laplace_root(objective, best)
     # Jumps are as large as one point's weight.
     worthwhile = 1e-3 * objective.points.count / len(objective.points)

@@ -53,7 +53,8 @@ class Chi2GridFitter(_BaseFitter):
     >>> t = tully_fisher()
     >>> fitter = Chi2GridFitter({"theta": (0, np.pi, 1000), "intercept": (-5, 5, 1000)})
     >>> line = fitter(AngleLine1D(), t["log_v"], t["log_m"], y_err=t["log_m_err"])
-    >>> print(f"{line.theta.value:.4f}, {fitter.result.chi2:.2f}, {fitter.result.enclosed(2.3):.2f}")
+    >>> result = fitter.result
+    >>> print(f"{line.theta.value:.4f}, {result.chi2:.2f}, {result.enclosed(2.3):.2f}")
     1.3208, 25.93, 0.68
     """
 

@@ -48,8 +48,8 @@ def check_size(grid: Mapping[str, Any]) -> None:
         )
     if (cells := prod(counts)) > MAX_CELLS:
         raise ValueError(
-            f"The grid has {' x '.join(map(str, counts))} = {cells:,} cells ({cells:.1e}), which need "
-            f"{24e-9 * cells:,.0f} GB. The limit is {MAX_CELLS:,} cells. Use fewer cells, as "
+            f"The grid has {' x '.join(map(str, counts))} = {cells:,} cells ({cells:.1e}), "
+            f"which need {24e-9 * cells:,.0f} GB. The limit is {MAX_CELLS:,} cells. Use fewer, as "
             "refine=True zooms in by itself, or fewer axes, or BayesianSampler."
         )
 

@@ -140,15 +140,15 @@ def _with_concerns(optimum: Optimum, fit: GridFit, natural: Array, resolved: boo
     if (cut | on_edge).any():
         minimum = ", and the minimum lies beyond it" if on_edge.any() else ""
         concerns.append(
-            f"The posterior runs off the grid's edge in {', '.join(names[cut | on_edge])}{minimum}: "
-            "widen the range."
+            f"The posterior runs off the grid's edge in {', '.join(names[cut | on_edge])}"
+            f"{minimum}: widen the range."
         )
     if on_bound.any():
         concerns.append(f"The optimum is on a bound of {', '.join(names[on_bound])}.")
     if not resolved:
         concerns.append(
-            "The posterior is too thin or too spread out for any affordable grid to resolve, so its "
-            "marginals are rough: centre x, narrow the ranges, or use BayesianSampler."
+            "The posterior is too thin or too spread out for any affordable grid to resolve, so "
+            "its marginals are rough: centre x, narrow the ranges, or use BayesianSampler."
         )
     return replace(
         optimum, concerns=tuple(concerns), converged=optimum.converged and not on_edge.any()

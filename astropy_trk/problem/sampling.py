@@ -123,16 +123,16 @@ def _widths(values: Array) -> Array:
 def _failure(run: Chains, names: list[str], improper: list[str], target: float) -> list[str]:
     if improper:
         return [
-            f"The posterior is improper, or runs away, in {', '.join(improper)}, so the samples mean "
-            "nothing: give a prior or bounds."
+            f"The posterior is improper, or runs away, in {', '.join(improper)}, so the samples "
+            "mean nothing: give a prior or bounds."
         ]
     if run.ess.min() >= target and run.rhat.max() < MAX_RHAT:
         return []
     cause = "was interrupted" if run.interrupted else "reached max_steps"
     return [
-        f"The sampler {cause} before it converged: {names[run.ess.argmin()]} has {run.ess.min():.0f} "
-        f"effective samples of {target:.0f}, and R-hat is {run.rhat.max():.3f}. Raise max_steps, or "
-        "give it a prior or bounds."
+        f"The sampler {cause} before it converged: {names[run.ess.argmin()]} has "
+        f"{run.ess.min():.0f} effective samples of {target:.0f}, and R-hat is "
+        f"{run.rhat.max():.3f}. Raise max_steps, or give it a prior or bounds."
     ]
 
 

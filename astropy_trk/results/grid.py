@@ -27,6 +27,14 @@ def _read_only(array: Array) -> Array:
     return view
 
 
+def _share_inside(room: Array) -> Array:
+    """Return how much of each cell has positive ``room``. Whole cells would beat with its shape."""
+    rise = reduce(np.maximum, (np.abs(np.gradient(room, axis=i)) for i in range(room.ndim)))
+    # Two widths of ramp cancel the blur that either would cause alone.
+    narrow, wide = (np.clip(0.5 + room / (width * rise), 0, 1) for width in (1, 2))
+    return np.where(np.isfinite(rise) & (rise > 0), (4 * narrow - wide) / 3, room > 0)
+
+
 class GridView:
     """One grid: its `axes`, `chi2_grid` and `posterior`."""
 
@@ -122,18 +130,13 @@ class GridResult(PosteriorResult):
     def enclosed(self, delta_chi2: float) -> float:
         """Return the posterior probability where chi-squared is within this of its minimum."""
         grid = self._finest
-        room = grid.chi2.min() + delta_chi2 - grid.chi2
-        inside = room > 0
-        if grid is not self._fit.requested:
-            room += min(
-                self._optimum.likelihood(self._optimum.params[None])[0] - grid.chi2.min(), 0
-            )
-            # Cells on the boundary count in part, since whole ones would beat against its shape.
-            rise = reduce(np.maximum, (np.abs(np.gradient(room, axis=i)) for i in range(room.ndim)))
-            # Two widths of ramp cancel the blur that either would cause alone.
-            narrow, wide = (np.clip(0.5 + room / (width * rise), 0, 1) for width in (1, 2))
-            inside = np.where(np.isfinite(rise) & (rise > 0), (4 * narrow - wide) / 3, inside)
-        return float(grid.integrate(grid.density() * inside) / grid.mass)
+        least, density = grid.chi2.min(), grid.density()
+        if grid is self._fit.requested:
+            density *= grid.chi2 < least + delta_chi2
+        else:
+            least = min(least, self._optimum.likelihood(self._optimum.params[None])[0])
+            density *= _share_inside(least + delta_chi2 - grid.chi2)
+        return float(grid.integrate(density) / grid.mass)
 
     @cached_property
     @quietly
@@ -207,7 +210,7 @@ class GridResult(PosteriorResult):
         return fit.cells.fill([respaced(a, a[0], a[-1], n) for a, n in zip(grid.axes, counts)])
 
     def _curve(self, name: str) -> tuple[Array, Array, Array]:
-        """Return a marginal's values, densities and masses, interpolated if the grid was refined."""
+        """Return a marginal's values, densities and masses, interpolated on a refined grid."""
         grid, index = self._fit.refined, self._place(name)
         order = np.argsort(grid.axes[index])
         values, density = grid.axes[index][order], grid.marginals[index][order]
@@ -246,7 +249,8 @@ class GridResult(PosteriorResult):
         else:
             line += f", zoomed to {' x '.join(str(len(axis)) for axis in fit.refined.axes)}."
         if others := [name for name in self._unknowns.free if name not in fit.cells.names]:
-            line += f" This is a profile: {', '.join(others)} had no axis, and was optimised in each cell."
+            line += f" This is a profile: {', '.join(others)} had no axis, and was optimised in"
+            line += " each cell."
         if self.log_evidence is not None:
             line += f" ln(evidence) = {self.log_evidence:.2f}."
         return [line, self._interval_line()]

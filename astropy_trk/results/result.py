@@ -295,7 +295,8 @@ class FitResult:
         model._cov_matrix = covariance
         model.stds = stds = StandardDeviations(covariance.cov_matrix, names)
         for name in function.names:
-            getattr(model, name).std = stds[name] if name in names else None
+            parameter = getattr(model, name)
+            parameter.std, parameter.posterior = stds[name] if name in names else None, None
         return model
 
     def _curve_factors(self, curve: Curve) -> Array:

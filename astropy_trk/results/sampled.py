@@ -147,11 +147,8 @@ class SamplerResult(PosteriorResult):
 
     def _fitted_model(self, target: "Model | None") -> Model:
         model = super()._fitted_model(target)
-        for name in model.param_names:
-            varies = name in self._marginal_names
-            getattr(model, name).posterior = (
-                self._in_unit(name, self._draws(name).copy()) if varies else None
-            )
+        for name in set(model.param_names) & set(self._marginal_names):
+            getattr(model, name).posterior = self._in_unit(name, self._draws(name).copy())
         return model
 
     def _summary_columns(self) -> dict[str, Any]:
