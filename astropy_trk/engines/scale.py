@@ -55,11 +55,17 @@ def find_scale(
         starts = extremes[axes[-1]].params[None]
     if len(axes) == 1:
         return ScaleSearch(extremes[axes[0]].params, extremes, "optimum")
-    if _lacks_slop(objective, extremes):
-        return ScaleSearch(_balance(objective, extremes, maxiter), extremes, "balance")
-
     fits = np.array([extremes[axis].params for axis in axes])
+    # Slop in x cannot reach a point above a peak, so a curve's limiting fit may be anything.
+    lost = not isinstance(objective.surface, Flat) and not all(r.found for r in extremes.values())
+    has_slop = (fits[-1] > objective.lower)[objective.layout.slop].any() and extremes[
+        axes[-1]
+    ].found
+    if _lacks_slop(objective, extremes) and not (lost and has_slop):
+        return ScaleSearch(_balance(objective, extremes, maxiter), extremes, "balance")
     ends, start = normals(objective, fits), _between(objective, fits, extremes, axes)
+    if lost:
+        return ScaleSearch(rounded_fit(objective, start, axes, maxiter), extremes, "scatter")
 
     def imbalance(params: Array) -> Array:
         scores = _agreement(objective, params, ends)
@@ -173,6 +179,7 @@ def _between(
         )
         start[layout.curve] = surface.locate((weights @ planes / weights.sum())[None])[0]
     if is_weak(objective) or not found.all():
+        start[layout.tails] = fits[-1, layout.tails]
         if not found.all() and found.any():
             start[layout.curve] = fits[found][-1, layout.curve]
         shared = np.isin(np.arange(objective.points.n_axes), axes)

@@ -184,6 +184,13 @@ def _scale_concern(problem: Problem, solution: Solution) -> str:
             "The optimum scales do not exist, or are not unique, as is common with three or more "
             f"axes. Each axis was {fallback} instead: see extremes for how much the scales matter."
         )
+    if missing and search.rule == "scatter" and not isinstance(problem.objective.surface, Flat):
+        axis = problem.data.names[missing[-1]]
+        return (
+            f"Slop along {axis} alone cannot explain these data, as happens near a peak or a level "
+            f"stretch, so there is no optimum scale. Each axis was {fallback} instead. If you know "
+            "where the scatter lies, say so with slop."
+        )
     causes = [
         f"the scale {'a' if axis == max(np.flatnonzero(problem.objective.uncertain)) else 'b'} "
         "does not exist, and the limiting fit stands in for it"

@@ -14,6 +14,7 @@ __all__ = ["fit_report", "rounded"]
 
 _WIDTH = 88
 _POOR_P_VALUE = 0.01
+_BEND_BIAS = 3.0
 
 
 def rounded(value: float, std: float) -> str:
@@ -53,7 +54,7 @@ def fit_report(result: "FitResult") -> str:
 
 
 def _parameter_lines(result: "FitResult") -> list[str]:
-    optimum, search = result._optimum, result._scales.search
+    optimum, search = result._optimum, None if result._scales.void else result._scales.search
     unknowns, two_axes = optimum.problem.unknowns, len(optimum.problem.data.names) == 2
     if search is not None:
         extremes = unknowns.values(np.array([root.params for root in search.extremes.values()]))
@@ -99,7 +100,7 @@ def _scale_lines(result: "FitResult") -> list[str]:
         kinds = {"optimum": "the optimum", "balance": "the balance scale of data with no slop"}
         kind = kinds.get(own.rule, "from each axis's total scatter")
     line = f"Scale {_scale(result.scale)}, {kind}"
-    if result.scale_limits is None:
+    if result.r2_trk is None:
         return [f"{line}."]
     if not isinstance(result.scale, tuple):
         line += "; a = {}, b = {}".format(*map(_scale, result.scale_limits))
@@ -144,6 +145,12 @@ def _scatter_lines(result: "FitResult") -> list[str]:
                 f"uncertainties are too small. Try {remedies} or another model."
             )
         lines.append(line)
+    if (bias := rows.bend_bias()) > _BEND_BIAS:
+        lines.append(
+            "The curve bends within the points' error ellipses, which the tangent approximation "
+            f"ignores. That can bias the fit by up to about {bias:.0f} standard deviations. The "
+            "statistic 'population' has no such approximation."
+        )
     if not problem.objective.layout.has_tails and len(far := rows.implausible()):
         lines.append(
             f"Implausibly far from the curve: {name_rows(far)}. Check the data, or try tails=4."

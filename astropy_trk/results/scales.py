@@ -93,8 +93,21 @@ class Scales:
         ]
         return scales[0] if len(scales) == 1 or all(s is None for s in scales) else tuple(scales)
 
+    @cached_property
+    def void(self) -> list[int]:
+        """The axes of a curve that have no extreme fit, nor a limiting fit worth showing."""
+        search = self.search
+        if (
+            search is None
+            or search.rule == "balance"
+            or not self._objective.has_jumps
+            or len(self._axes) > 2
+        ):
+            return []
+        return [axis for axis, root in search.extremes.items() if not root.found]
+
     def r2_trk(self) -> float | None:
-        if self.search is None:
+        if self.search is None or self.void:
             return None
         fits = np.array([root.params for root in self.search.extremes.values()])
         return float(agreement(self._objective, self.middle, fits).mean())
@@ -118,6 +131,7 @@ class Scales:
             [root.params for root in roots.values()],
             [*map(self.of_root, roots.values())],
         )
+        fits = [fit * np.nan if axis in self.void else fit for axis, fit in zip(roots, fits)]
         place = 1 if len(names) == 2 else len(roots)
         labels.insert(place, "s0")
         fits.insert(place, self.middle)

@@ -3,7 +3,7 @@
 import astropy.units as u
 import numpy as np
 import pytest
-from astropy.modeling.models import Linear1D, PowerLaw1D
+from astropy.modeling.models import Gaussian1D, Linear1D, PowerLaw1D, Sine1D
 from astropy.utils.exceptions import AstropyUserWarning
 from catalogues import ten_galaxies
 from numpy.testing import assert_allclose
@@ -183,3 +183,25 @@ def test_slop_inflated_on_a_steep_curve_is_pointed_out():
     data = {"x": x, "y": y, "x_err": 0.03 * x, "y_err": 0.3 / x}
     with pytest.warns(AstropyUserWarning, match="far more slop than the residuals show"):
         fit(data, PowerLaw1D(fixed={"x_0": True}))
+
+
+@pytest.mark.parametrize("y_err", [0.0, 0.004])
+def test_a_peak_with_no_fit_at_b_is_still_recovered(y_err):
+    random, truth = np.random.default_rng(3), Gaussian1D(4, 1, 0.6)
+    true_x = random.uniform(-1, 3, 150)
+    x, y = random.normal(true_x, 0.1), random.normal(truth(true_x), 0.14)
+    with pytest.warns(AstropyUserWarning, match="Slop along x alone cannot explain"):
+        result = fit({"x": x, "y": y, "x_err": 0.1, "y_err": y_err}, Gaussian1D(3.5, 0.9, 0.7))
+    assert result.converged and result.r2_trk is None
+    assert_allclose(result.model.parameters, truth.parameters, rtol=0.04)
+    assert list(result.extremes["amplitude"].mask) == [False, False, True]
+    assert "nan" not in repr(result)
+
+
+@pytest.mark.parametrize(("x_err", "noted"), [(0.16, True), (0.01, False)])
+def test_report_notes_a_curve_that_bends_within_the_ellipses(x_err, noted):
+    random, truth = np.random.default_rng(3), Sine1D(2, 0.5, 0.1)
+    true_x = random.uniform(0, 6, 150)
+    data = {"x": random.normal(true_x, x_err), "y": random.normal(truth(true_x), 0.05)}
+    result = fit({**data, "x_err": x_err, "y_err": 0.05}, truth, slop="none")
+    assert ("The curve bends within" in repr(result)) is noted
