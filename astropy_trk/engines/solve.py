@@ -75,7 +75,9 @@ def solve(plan: Plan, warm: Solution | None = None) -> Solution:
     if search is not None and (is_weak(objective) or plan.search is not objective):
         rivals = seed_slop(objective, rival_starts(objective, starts[0]), fitted, circular=False)
         starts = np.concatenate([starts, rivals])
-    fit = best_fit(objective, starts, free, plan.maxiter, 1e-6 if warm is None else _CLOSE_ENOUGH)
+    # The last Newton step is less exact on a curve, but tangents are too noisy to ask for more.
+    fine = 1e-6 if objective.has_jumps or isinstance(objective.surface, Flat) else 1e-8
+    fit = best_fit(objective, starts, free, plan.maxiter, fine if warm is None else _CLOSE_ENOUGH)
     has_rival = (
         search is not None
         and search.rule == "optimum"

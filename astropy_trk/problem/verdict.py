@@ -12,17 +12,17 @@ from ..engines.scale import agreement
 from ..engines.solve import Solution
 from ..inputs.columns import name_rows
 from ..likelihood.objective import Objective
-from ..likelihood.statistics import STATISTICS
 from ..likelihood.surfaces import Flat
 from .assemble import Problem
+from .curve_checks import inflates_slop, sag
 
 __all__ = ["Optimum", "check_solution", "judge"]
 
 # Below this R²_TRK, the extreme fits differ in slope by a factor of about six.
 _POOR_AGREEMENT = 0.45
 _COLLINEAR = 1e-3
-# A fall in -2 ln L of four standard deviations.
-_INFLATED = 16.0
+# An rms pull: the tangents then miss the curve by a good part of what the points do.
+_SEVERE_SAG = 0.35
 
 
 @dataclass(frozen=True)
@@ -106,10 +106,14 @@ def judge(problem: Problem, solution: Solution, ignored: Collection[str] = ()) -
         and f"The data cannot determine or tell apart {', '.join(open_names)}, so the optimum is "
         "not unique: fix one, or start it nearer the data.",
         "scale": _scale_concern(problem, solution),
-        "inflation": _inflates_slop(problem, params)
+        "inflation": inflates_slop(objective, params)
         and "TRK has found far more slop than the residuals show, as it does where a curve's slope "
         "spans decades, so the fit may be biased. Fit in logarithms, or use slop='none' or the "
         "statistic 'population'.",
+        "sag": solution.search is not None
+        and sag(objective, params) > _SEVERE_SAG
+        and "The curve bends sharply within the points' error ellipses, which TRK's tangents "
+        "ignore, so the fit may be badly biased. Use the statistic 'population'.",
         "lean": bound[layout.lean].any()
         and "The slop is as lopsided as it can be, so the data do not fix its shape, and these "
         "uncertainties are too small. Use BayesianSampler, or symmetric slop.",
@@ -131,21 +135,6 @@ def _idle(problem: Problem) -> Array:
     idle, priors = np.flatnonzero(problem.relation.idle), problem.priors
     loose = [not priors.joint and problem.unknowns.free[i] not in priors.single for i in idle]
     return idle[np.array(loose, bool)]
-
-
-def _inflates_slop(problem: Problem, params: Array) -> bool:
-    """Whether the residuals are far likelier with less slop than TRK chose.
-
-    TRK's own term falls as the slop grows wherever the curve is much steeper, or flatter, than
-    the scale suits. On a line that cancels, but across decades of slope it does not.
-    """
-    objective, slop = problem.objective, problem.objective.layout.slop
-    if not (objective.has_jumps and objective.statistic.scale == "optimum" and params[slop].any()):
-        return False
-    trials = np.tile(params, (3, 1))
-    trials[1:, slop] -= np.array([[0.75], [0.99]]) * (params - objective.lower)[slop]
-    costs = replace(objective, statistic=STATISTICS["d05"], log_prior=None)(trials)
-    return bool(costs[1:].min() < costs[0] - _INFLATED)
 
 
 def _propagate(problem: Problem, params: Array, local: Curvature) -> tuple[Array, Array, Array]:

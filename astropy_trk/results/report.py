@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..inputs.columns import name_rows
+from ..problem.curve_checks import sag
 
 if TYPE_CHECKING:
     from .result import FitResult
@@ -14,7 +15,7 @@ __all__ = ["fit_report", "rounded"]
 
 _WIDTH = 88
 _POOR_P_VALUE = 0.01
-_BEND_BIAS = 3.0
+_NOTABLE_BIAS = 3.0  # standard deviations
 
 
 def rounded(value: float, std: float) -> str:
@@ -145,11 +146,12 @@ def _scatter_lines(result: "FitResult") -> list[str]:
                 f"uncertainties are too small. Try {remedies} or another model."
             )
         lines.append(line)
-    if (bias := rows.bend_bias()) > _BEND_BIAS:
+    drop = sag(problem.objective, result._optimum.params)
+    if drop * np.sqrt(problem.objective.points.count) > _NOTABLE_BIAS:
         lines.append(
-            "The curve bends within the points' error ellipses, which the tangent approximation "
-            f"ignores. That can bias the fit by up to about {bias:.0f} standard deviations. The "
-            "statistic 'population' has no such approximation."
+            "The curve bends within the points' error ellipses, which its tangents ignore. With so "
+            "many points that can bias the fit by more than its uncertainties. The statistic "
+            "'population' has no such approximation."
         )
     if not problem.objective.layout.has_tails and len(far := rows.implausible()):
         lines.append(

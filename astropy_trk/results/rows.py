@@ -63,31 +63,6 @@ class Rows:
         side = sum(sides * np.sign(np.ravel(n)) for sides, n in zip(limit, normal))
         return np.where(self._data.detected, np.abs(pulls), -side * pulls)
 
-    def bend_bias(self) -> float:
-        """Return a bound, in standard deviations, on the bias from replacing a curve by tangents.
-
-        Across an ellipse the curve leaves its tangent, on average, by half its second difference.
-        """
-        objective, points = self._objective, self._objective.points
-        if not objective.has_jumps:
-            return 0.0
-        contact, projection = objective.geometry(self._params)
-        values = objective.surface.expand(self._params[:, objective.layout.curve])[:, :, None]
-        reach = contact.residual / projection.variance
-        at = [
-            x if s is None else x - s * reach
-            for x, s in zip(points.coords[:-1], projection.stretch)
-        ]
-        middle, sag = objective.surface.height(values, at), 0.0
-        for axis, variance in enumerate(objective.ellipse(self._params, points).variance[:-1]):
-            for side in (-1, 1) if variance is not None else ():
-                moved = [*at[:axis], at[axis] + side * np.sqrt(variance), *at[axis + 1 :]]
-                sag = sag + (objective.surface.height(values, moved) - middle) / 2
-        squares = (
-            np.nan_to_num(sag * sag / projection.variance, posinf=0.0)[0] * self._data.detected
-        )
-        return float(np.sqrt(points.total(squares)))
-
     def columns(self) -> dict[str, Any]:
         data, objective, unit = self._data, self._objective, self._frame.unit
         points, layout = objective.points, objective.layout

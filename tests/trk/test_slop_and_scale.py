@@ -205,3 +205,11 @@ def test_report_notes_a_curve_that_bends_within_the_ellipses(x_err, noted):
     data = {"x": random.normal(true_x, x_err), "y": random.normal(truth(true_x), 0.05)}
     result = fit({**data, "x_err": x_err, "y_err": 0.05}, truth, slop="none")
     assert ("The curve bends within" in repr(result)) is noted
+
+
+def test_a_curve_that_bends_sharply_within_the_ellipses_warns():
+    random, truth = np.random.default_rng(3), Sine1D(2, 0.5, 0.1)
+    true_x = random.uniform(0, 6, 150)
+    data = {"x": random.normal(true_x, 0.2), "y": random.normal(truth(true_x), 0.1)}
+    with pytest.warns(AstropyUserWarning, match="bends sharply"):
+        fit({**data, "x_err": 0.2, "y_err": 0.01}, truth)
