@@ -103,20 +103,29 @@ def _draw_errors(ax: Axes, cloud: Cloud, style: dict[str, Any]) -> None:
         ends = np.array([part.values, part.values])
         ends[0, axis] -= part.minus[axis]
         ends[1, axis] += part.plus[axis]
-        _add_lines(ax, ends, f"{name} bars", style)
+        _add_lines(ax, ends, f"{name} bars", style, autolim=False)
+        if ends.size:
+            # A few enormous bars run off the axes, rather than squeeze the points into a corner.
+            values, typical = cloud.values[axis], np.median(ends[1, axis] - ends[0, axis])
+            room = max(0.1 * np.ptp(values), 2 * typical)
+            ends[:, axis] = np.clip(ends[:, axis], values.min() - room, values.max() + room)
+            ax.update_datalim(np.hstack(list(ends)).T)
 
     part, angle = cloud.take(np.flatnonzero(tilted)), np.linspace(0, 2 * np.pi, 65)[:, None]
     # cos(t) and cos(t - arccos(rho)) trace the one-sigma contour of a unit correlated pair.
     phases = np.array([0 * part.correlation, np.arccos(part.correlation)])
     offsets = np.cos(angle[:, :, None] - phases)
     outlines = part.values + offsets * np.where(offsets > 0, part.plus, part.minus)
-    _add_lines(ax, outlines, "ellipses", style)
+    _add_lines(ax, outlines, "ellipses", style, autolim=True)
 
 
-def _add_lines(ax: Axes, vertices: Array, name: str, style: dict[str, Any]) -> None:
+def _add_lines(
+    ax: Axes, vertices: Array, name: str, style: dict[str, Any], *, autolim: bool
+) -> None:
     """Add a line for each point, given (vertices, 2, N) coordinates."""
     if vertices.size:
-        ax.add_collection(LineCollection(list(vertices.transpose(2, 0, 1)), gid=name, **style))
+        lines = LineCollection(list(vertices.transpose(2, 0, 1)), gid=name, **style)
+        ax.add_collection(lines, autolim=autolim)
 
 
 def _draw_arrows(ax: Axes, values: Array, axis: int, side: int, color: Any, size: float) -> None:

@@ -22,6 +22,14 @@ from astropy_trk.plotting import (
 
 
 class TestFit:
+    def test_legend_would_rather_hide_an_envelope_than_a_point(self):
+        x = np.array([0, 0.5, 1, 2, 9, 10, 10, 0, 5, 5, 0, 10])
+        y = np.array([10, 9.5, 10, 9, 10, 9.5, 0, 0, 10, 0, 5, 5])
+        ax = plot_fit(fit({"x": x, "y": y, "y_err": 0.1}))
+        ax.figure.canvas.draw()
+        pixels = ax.transData.transform(np.column_stack([x, y]))
+        assert not ax.get_legend().get_window_extent().count_contains(pixels)
+
     def test_curve_and_envelopes(self, line):
         ax = plot_fit(line)
         assert_allclose(curve(ax)[1], line.model(curve(ax)[0]))
