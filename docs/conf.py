@@ -50,7 +50,7 @@ html_theme = "alabaster"
 html_title = project
 html_theme_options = {
     "description": "Fit any astropy model to data with errors on every axis and intrinsic scatter",
-    "page_width": "1120px",
+    "page_width": "1240px",
     "sidebar_width": "240px",
     "code_font_size": "0.8em",
 }

@@ -106,6 +106,21 @@ def test_fundamental_plane_of_the_survey(run):
     assert np.round(values("slope_y", report), 2).tolist() == [1.44, 1.22, 1.51]
 
 
+def test_scale_fallbacks(run):
+    rows = [line.split() for line in run("scale_fallbacks", "--trials", 1).splitlines()[2:]]
+    assert len(rows) == 6
+    assert {count for row in rows for count in row[2:]} == {"0", "1"}
+
+
+def test_validation_page_quotes_its_script(run):
+    page = (EXAMPLES.parent / "validation.rst").read_text(encoding="utf-8")
+    rows = re.findall(r"^  (\S.{21}) *(\S+)  (.+)$", run("validation", path("")), re.MULTILINE)
+    assert len(rows) == 19
+    for name, ours, published in rows:
+        (quoted,) = re.findall(rf"{name} *(\S+)  {re.escape(published)}$", page, re.MULTILINE)
+        assert float(quoted) == pytest.approx(float(ours), rel=0.01)
+
+
 @pytest.mark.parametrize("content", [None, "a b c\n1 2 3\n"])
 @pytest.mark.parametrize(
     ("script", "count"),
