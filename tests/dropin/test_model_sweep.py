@@ -9,6 +9,7 @@ from astropy.convolution import convolve_models
 from astropy.modeling import Fittable1DModel, Parameter, custom_model
 from astropy.modeling import models as m
 from astropy.modeling.fitting import TRFLSQFitter
+from astropy.utils import minversion
 from astropy.utils.exceptions import AstropyUserWarning
 from dropin_fitters import every_fitter
 from dropin_zoo import CASES, UNFITTABLE, one_input_models, simulate
@@ -37,8 +38,10 @@ def stds(fitted):
 def tight_fit(model, x, y, **keywords):
     """astropy's own fit, restarted so that it stops at the optimum."""
     fitter = TRFLSQFitter(calc_uncertainties=True)
+    # Before astropy 8 the difference step is the root of epsilon, which by default is too coarse.
+    epsilon = 1e-8 if minversion("astropy", "8") else 1e-16
     for _ in range(3):
-        model = fitter(model, x, y, acc=1e-15, maxiter=1000, **keywords)
+        model = fitter(model, x, y, acc=1e-15, epsilon=epsilon, maxiter=1000, **keywords)
     return model
 
 
