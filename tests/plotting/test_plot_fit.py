@@ -6,6 +6,7 @@ import pytest
 from astropy.convolution import convolve_models
 from astropy.modeling.models import (
     Gaussian1D,
+    Polynomial1D,
     Polynomial2D,
     PowerLaw1D,
     custom_model,
@@ -23,9 +24,10 @@ from astropy_trk.plotting import (
 
 class TestFit:
     def test_legend_would_rather_hide_an_envelope_than_a_point(self):
-        x = np.array([0, 0.5, 1, 2, 9, 10, 10, 0, 5, 5, 0, 10])
-        y = np.array([10, 9.5, 10, 9, 10, 9.5, 0, 0, 10, 0, 5, 5])
-        ax = plot_fit(fit({"x": x, "y": y, "y_err": 0.1}))
+        random = np.random.default_rng(0)
+        x = random.uniform(-1, 1, 40)
+        y = random.normal(x**2, 0.5)
+        ax = plot_fit(fit({"x": x, "y": y, "y_err": 0.1}, Polynomial1D(2)))
         ax.figure.canvas.draw()
         pixels = ax.transData.transform(np.column_stack([x, y]))
         assert not ax.get_legend().get_window_extent().count_contains(pixels)
