@@ -108,8 +108,9 @@ def _draw_errors(ax: Axes, cloud: Cloud, style: dict[str, Any]) -> None:
             # A few enormous bars run off the axes, rather than squeeze the points into a corner.
             values, typical = cloud.values[axis], np.median(ends[1, axis] - ends[0, axis])
             room = max(0.1 * np.ptp(values), 2 * typical)
-            ends[:, axis] = np.clip(ends[:, axis], values.min() - room, values.max() + room)
-            ax.update_datalim(np.hstack(list(ends)).T)
+            shown = np.hstack(list(ends))
+            shown[axis] = np.clip(shown[axis], values.min() - room, values.max() + room)
+            ax.update_datalim(shown.T)
 
     part, angle = cloud.take(np.flatnonzero(tilted)), np.linspace(0, 2 * np.pi, 65)[:, None]
     # cos(t) and cos(t - arccos(rho)) trace the one-sigma contour of a unit correlated pair.

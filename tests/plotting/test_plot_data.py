@@ -23,6 +23,7 @@ class TestData:
         ax = plot_data([1, 2, 3, 4], [1, 2, 3, 4], x_err=[0.1, 0.1, 50, 0.1], y_err=5)
         assert 0 < ax.get_xlim()[0] < 0.9 and 4.1 < ax.get_xlim()[1] < 5
         assert ax.get_ylim()[0] < -4 and ax.get_ylim()[1] > 9
+        assert_allclose(segments(ax, "x bars")[2, :, 0], [-47, 53])
 
     def test_lopsided_bars_are_drawn_as_given(self):
         ax = plot_data([1, 2] * u.s, [3, 5] * u.m, x_err=100 * u.ms, y_err=([0.1, 0.2], [0.6, 0.7]))
