@@ -66,10 +66,11 @@ def extreme_start(objective: Objective, starts: Array, axis: int) -> Array:
         normal[~own] = -np.linalg.lstsq(covariance[~own][:, ~own], covariance[~own, axis])[0]
         if abs(normal[-1]) > 1e-9:
             plane = np.concatenate([[normal @ centre], -normal[:-1]]) / normal[-1]
-            starts = starts[:1]
-            starts[:, layout.curve] = surface.locate(plane[None])
+            # The other starts are kept in case a prior forbids this one.
+            starts = starts[[0, *range(len(starts) * (objective.log_prior is not None))]]
+            starts[:1, layout.curve] = surface.locate(plane[None])
         if layout.has_tails and not is_weak(objective):
-            starts = rival_starts(objective, starts[0])
+            starts = np.concatenate([rival_starts(objective, starts[0]), starts[1:]])
     return seed_slop(objective, starts, own, circular=True)[0]
 
 

@@ -35,6 +35,8 @@ class Minima:
     # The fall in -2 ln L that one more step promised. Infinite if the iterations ran out.
     promise: Array
     iterations: int = 0
+    # Whether it rests against a region where the prior is zero, with the likelihood's Hessian.
+    walled: bool = False
 
     def pick(self, row: int) -> "Minima":
         fields = (self.params, self.value, self.gradient, self.hessian, self.steps, self.promise)
@@ -113,7 +115,7 @@ def minimise(
         if done.any():
             ended = rows[done]
             found.params[ended] = np.where(settled[:, None], trial, params)[done]
-            found.value[ended] = (now.value - settled * promise * unit)[done]
+            found.value[ended] = (now.value - np.where(settled, promise * unit, 0.0))[done]
             found.gradient[ended] = (np.where(settled[:, None], slope, now.gradient) / now.steps)[
                 done
             ]

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.optimize import minimize
 
 from .._typing import Array
 from ..likelihood.objective import Objective
@@ -16,7 +17,7 @@ __all__ = ["best_fit", "is_weak", "rival_starts", "round_scales", "seed_slop", "
 _SLOP_LEVELS = np.array([0.0, 0.03, 0.2, 0.5, 1.0, 1.7])
 _RIVAL_DIRECTIONS = 6
 _ROBUST_TRIALS = 12
-_HOPS = 4
+_HOPS, _SIMPLEXES = 4, 8
 
 
 def round_scales(objective: Objective, params: Array) -> Array:
@@ -106,7 +107,44 @@ def best_fit(
     found = minimise(objective, starts, free, maxiter=maxiter, tolerance=tolerance)
     # Ties go to the earlier start, so that rounding never decides between equals.
     best = found.pick(int((found.value <= found.value.min() + 1e-6).argmax()))
-    return smooth_over_jumps(objective, best, free, maxiter) if objective.has_jumps else best
+    if objective.has_jumps:
+        best = smooth_over_jumps(objective, best, free, maxiter)
+    if objective.log_prior is not None and np.isfinite(best.value[0]):
+        best = _along_wall(objective, best, free, maxiter)
+    return best
+
+
+def _along_wall(objective: Objective, best: Minima, free: Array, maxiter: int) -> Minima:
+    """Finish without derivatives, if a joint prior's region of zero is what stopped the fit."""
+    index, params = best.index, best.params.copy()
+    unit = objective.sizes[index] / np.sqrt(objective.points.count)
+    trials = np.tile(params, (2 * len(index), 1))
+    # Right beside the wall the differences shrink to noise, which can pass for convergence.
+    probe = np.diag(unit) * (1.0 if best.promise[0] > 1e-3 else 1e-3)
+    trials[:, index] += np.concatenate([probe, -probe])
+    inside = ((trials > objective.lower) & (trials < objective.upper))[:, index]
+    moved = np.tile(np.eye(len(index), dtype=bool), (2, 1))
+    if not inside[moved].any() or np.isfinite(objective(trials[inside[moved]])).all():
+        return best
+
+    def cost(q: Array) -> float:
+        params[0, index] = np.clip(q * unit, objective.lower[index], objective.upper[index])
+        return float(objective(params)[0])
+
+    at, value = best.params[0, index] / unit, best.value[0]
+    # A simplex flattens against the wall, so it is rebuilt until that gains nothing.
+    for turn in range(_SIMPLEXES):
+        simplex = at + (-1) ** turn * np.vstack([np.zeros(len(at)), np.eye(len(at))])
+        options = {"initial_simplex": simplex, "xatol": 1e-3, "fatol": 1e-5, "maxiter": 5 * maxiter}
+        found = minimize(cost, at, method="Nelder-Mead", options=options)
+        at, gain, value = found.x, value - found.fun, found.fun
+        if turn and gain < 1e-3:
+            cost(at)
+            bare = minimise(
+                replace(objective, log_prior=None), params, free, maxiter=1, tolerance=0.0
+            )
+            return replace(bare, value=np.array([value]), promise=np.zeros(1), walled=True)
+    return best
 
 
 def smooth_over_jumps(objective: Objective, best: Minima, free: Array, maxiter: int) -> Minima:

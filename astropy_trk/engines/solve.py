@@ -1,6 +1,6 @@
 """The whole maximum-likelihood fit: the scale, if it is to be found, and then the optimum."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -63,6 +63,8 @@ def solve(plan: Plan, warm: Solution | None = None) -> Solution:
         search = find_scale(
             plan.search, starts, fitted, plan.maxiter, warm.search if warm else None
         )
+        if plan.search.log_prior is not None and _is_blocked(plan.search, search):
+            search = find_scale(replace(plan.search, log_prior=None), starts, fitted, plan.maxiter)
         starts, fitted = search.params[None], fitted & ~search.held(objective)
         free[layout.slop] = fitted
     elif warm is not None and not is_weak(objective):
@@ -72,22 +74,30 @@ def solve(plan: Plan, warm: Solution | None = None) -> Solution:
         starts = seed_slop(objective, starts, fitted, circular=False)
         starts = starts if is_weak(objective) else starts[: 3 if layout.has_tails else 1]
 
-    if search is not None and (is_weak(objective) or plan.search is not objective):
-        rivals = seed_slop(objective, rival_starts(objective, starts[0]), fitted, circular=False)
-        starts = np.concatenate([starts, rivals])
+    if search is not None and (is_weak(objective) or objective.log_prior is not None):
+        rivals = np.concatenate([rival_starts(objective, starts[0]), plan.starts[1:]])
+        rivals[:, layout.scale] = starts[0, layout.scale]
+        starts = np.concatenate([starts, seed_slop(objective, rivals, fitted, circular=False)])
     # The last Newton step is less exact on a curve, but tangents are too noisy to ask for more.
     fine = 1e-6 if objective.has_jumps or isinstance(objective.surface, Flat) else 1e-8
     fit = best_fit(objective, starts, free, plan.maxiter, fine if warm is None else _CLOSE_ENOUGH)
     has_rival = (
         search is not None
         and search.rule == "optimum"
-        and plan.search is objective
+        and objective.log_prior is None
         and len(starts) > 1
         and fit.value[0] < objective(starts[:1])[0] - 0.01
     )
     if layout.has_lean:
         fit = _lean(plan, fit)
     return Solution(fit, search, bool(has_rival), warm is not None)
+
+
+def _is_blocked(objective: Objective, search: ScaleSearch) -> bool:
+    """Whether the search has run into a region that a joint prior forbids, and been stopped."""
+    fits = np.array([search.params, *(root.params for root in search.extremes.values())])
+    stopped = not all(root.found or root.runaway.any() for root in search.extremes.values())
+    return stopped or not np.isfinite(objective(fits)).all()
 
 
 def _lean(plan: Plan, symmetric: Minima) -> Minima:

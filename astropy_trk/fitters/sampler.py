@@ -104,7 +104,9 @@ class BayesianSampler(_BaseFitter):
 
         problem = assemble(function, data, options, maxiter)
         # The samples show a flat ridge or a peak on a bound for what they are.
-        optimum = judge(problem, solve(problem.plan), ignored={"bound", "degeneracy", "lean"})
+        optimum = judge(
+            problem, solve(problem.plan), ignored={"bound", "degeneracy", "lean", "wall"}
+        )
         optimum, samples = sample(
             optimum,
             target=self.ess,

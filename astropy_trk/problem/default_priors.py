@@ -116,11 +116,11 @@ class DefaultPriors:
         steps = np.abs(chart.matrix).max(axis=1, initial=0.0) * np.where(
             np.isfinite(chart.upper), -1, 1
         )
+        if not loose.any():
+            return nothing
         moves = (np.array([0.0, 0.1, 0.2])[:, None, None] * np.diag(steps)[loose]).reshape(
             -1, len(best)
         )
-        if not len(moves):
-            return nothing
         planes = objective.surface.expand(chart.from_model(best + moves)).reshape(size, 3, -1)
         change, bend = planes[:, 1] - planes[:, 0], planes[:, 2] - 2 * planes[:, 1] + planes[:, 0]
         tilts = np.abs(change[1:]) > 1e-9 * np.abs(change[1:]).max(initial=0.0) + 1e-12 * np.abs(

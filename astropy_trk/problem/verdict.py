@@ -82,7 +82,8 @@ def judge(problem: Problem, solution: Solution, ignored: Collection[str] = ()) -
     bound = free & ((params <= objective.lower) | (params >= objective.upper))
     inside = free & ~bound
     inside[_idle(problem)] = False
-    local = curvature(objective, solution.fit, inside, solution.rough)
+    smooth = replace(objective, log_prior=None) if solution.fit.walled else objective
+    local = curvature(smooth, solution.fit, inside, solution.rough)
     if problem.stand_in_variance is not None:
         dof = objective.points.count - layout.curve.stop
         misfit = replace(objective, log_prior=None)(params[None])[0]
@@ -96,12 +97,14 @@ def judge(problem: Problem, solution: Solution, ignored: Collection[str] = ()) -
         for entry, unknown in zip(unknowns.entries, confused)
         if unknown and entry.state == "free" and entry.kind in ("model", "slop")
     )
-    failed = not solution.converged or local.saddle
+    failed = not solution.converged or (local.saddle and not solution.fit.walled)
     concerns = {
         "convergence": failed
         and "The fit did not converge, so these values are not the optimum: start nearer the data, "
         "fix or bound some parameters, or raise maxiter.",
         "bound": held and f"The optimum is on a bound of {held}, which has no uncertainty there.",
+        "wall": solution.fit.walled
+        and "The optimum is on the edge of what the prior allows, which its uncertainties ignore.",
         "degeneracy": open_names
         and f"The data cannot determine or tell apart {', '.join(open_names)}, so the optimum is "
         "not unique: fix one, or start it nearer the data.",

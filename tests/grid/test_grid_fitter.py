@@ -183,3 +183,10 @@ def test_without_error_bars_the_residuals_set_the_posteriors_width():
     assert np.ptp(result.interval("frequency")) / 2 == pytest.approx(
         result.std("frequency"), rel=2e-3
     )
+
+
+def test_slop_axis_from_zero_without_error_bars():
+    data = {"x": LINE["x"], "y": LINE["y"]}
+    result = fit(Linear1D(), data, {"slope": None, "intercept": None, "slop_y": (0, 2, 50)})
+    residuals = LINE["y"] - np.polyval(np.polyfit(LINE["x"], LINE["y"], 1), LINE["x"])
+    assert result["slop_y"] == pytest.approx(residuals.std(), rel=1e-6)

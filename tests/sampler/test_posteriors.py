@@ -171,3 +171,17 @@ def test_effective_sample_size_is_honest():
         ratios.append(np.std(means, ddof=1) / np.sqrt(claimed))
     # 30 seeds measure a spread to 13%, and the claim is that of the worst parameter.
     assert 0.7 < max(ratios) < 1.3
+
+
+def test_joint_prior_that_cuts_off_the_peak():
+    data = {**simulate_line(3, slop=(0, 0), errors=(0, 0.2)), "x_err": None}
+    (slope, _), covariance = np.polyfit(
+        data["x"], data["y"], 1, w=1 / data["y_err"], cov="unscaled"
+    )
+    width = np.sqrt(covariance[0, 0])
+
+    def prior(p):
+        return np.where(p["slope"] < slope - width, 0.0, -np.inf)
+
+    result = sample(Linear1D(), data, slop="none", priors=prior)
+    check_quantiles(result, "slope", stats.truncnorm.ppf(LEVELS, -np.inf, -1, slope, width))

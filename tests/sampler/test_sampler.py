@@ -159,3 +159,8 @@ def test_result_with_units():
     widths = np.hypot(result.samples["slop_y"], slope * result.samples["slop_x"])
     below = stats.norm.cdf(bands["predictive_upper"].value, heights.value, widths.value).mean()
     assert below == pytest.approx(0.97725, abs=0.004)
+
+
+def test_slop_alone_can_be_sampled():
+    result = sample(Linear1D(2, 1, fixed={"slope": True, "intercept": True}), ess=500)
+    assert result.converged and result.samples.colnames == ["slop_x", "slop_y"]

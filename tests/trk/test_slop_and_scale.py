@@ -213,3 +213,12 @@ def test_a_curve_that_bends_sharply_within_the_ellipses_warns():
     data = {"x": random.normal(true_x, 0.2), "y": random.normal(truth(true_x), 0.1)}
     with pytest.warns(AstropyUserWarning, match="bends sharply"):
         fit({**data, "x_err": 0.2, "y_err": 0.01}, truth)
+
+
+def test_a_joint_prior_may_be_a_wall():
+    data = simulate_line(8)
+    with pytest.warns(AstropyUserWarning, match="edge of what the prior allows"):
+        result = fit(data, Linear1D(1.5, 0), priors=lambda p: 0 if p["slope"] < 1.8 else -np.inf)
+    held = fit(data, Linear1D(1.8, fixed={"slope": True}), scale=result.scale)
+    assert result.minus2lnl == pytest.approx(held.minus2lnl, abs=2e-3)
+    assert result["slope"] == pytest.approx(1.8, abs=1e-3)
