@@ -83,7 +83,8 @@ def plot_grid(
         fill, order = shade(colour(), rank, 0.55), 1 - rank / 100
         ax.contourf(*shown, levels=[level, np.inf], colors=[fill], zorder=order)
         edge: dict[str, Any] = {"linestyles": [dashes(rank)], "linewidths": line_width(0.7)}
-        ax.contour(*shown, levels=[level], colors=[colour()], gid=f"{sigmas[rank]:g} sigma", **edge)
+        outline = ax.contour(*shown, levels=[level], colors=[colour()], **edge)
+        outline.set_gid(f"{sigmas[rank]:g} sigma")
         text = f"{sigmas[rank]:g}$\\sigma$ ({percent(shares[rank])})"
         keys.append(Patch(facecolor=fill, edgecolor=colour(), linestyle=dashes(rank), label=text))
     best = [[view.value(name)] for name in pair]

@@ -1,7 +1,6 @@
 """Print the figures that the how-to pages quote. Name a section, or none for all of them."""
 
 import sys
-import time
 import warnings
 
 import numpy as np
@@ -89,34 +88,8 @@ def outliers():
     print(" ", np.mean(ratios, axis=0).round(3), np.std(ratios, axis=0).round(3))
 
 
-def speed():
-    print("CPU time of a TRK fit over the plain one, best of three")
-    for relation, size in (("line", 100), ("line", 1000), ("line", 10_000), ("curve", 200)):
-        plain = simulate(relation, size)
-        cases = {
-            "plain": (plain, {}),
-            "correlated": (simulate(relation, size, corr=0.7), {}),
-            "y limits": (censor(plain), {}),
-            "x limits": (censor(plain, "x"), {}),
-            "tails=4": (plain, {"tails": 4}),
-            "tails fitted": (plain, {"tails": "fit"}),
-            "factors": (plain | {"slop_y_factor": plain["x"] / 3}, {}),
-            "lopsided y": (simulate(relation, size, y_ratio=2), {}),
-            "lopsided both": (simulate(relation, size, x_ratio=2, y_ratio=2), {}),
-            "asymmetric slop": (plain, {"slop": "asymmetric"}),
-        }
-        best = dict.fromkeys(cases, np.inf)
-        for name in [*cases] * 3:
-            start = time.process_time()
-            fit(cases[name][0], relation=relation, **cases[name][1])
-            best[name] = min(best[name], time.process_time() - start)
-        unit = best.pop("plain")
-        ratios = ", ".join(f"{name} {seconds / unit:.1f}" for name, seconds in best.items())
-        print(f"  {relation} of {size}, {1e3 * unit:.0f} ms: {ratios}")
-
-
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", ".*lopsided")
-    sections = {f.__name__: f for f in (lopsided, copula, limits, outliers, speed)}
+    sections = {f.__name__: f for f in (lopsided, copula, limits, outliers)}
     for section in sys.argv[1:] or sections:
         sections[section]()
