@@ -11,6 +11,7 @@ import numpy as np
 
 from .._typing import Array
 from ..likelihood.objective import Objective
+from ..likelihood.surfaces import Curved
 from .differences import Derivatives, differentiate
 
 __all__ = ["Minima", "minimise"]
@@ -70,7 +71,9 @@ def minimise(
         )
     lower, upper, movable = objective.lower[index], objective.upper[index], free[index]
     reach, sizes = objective.reach[index], objective.sizes[index]
-    rise = np.full(count, _TANGENT_RISE if objective.has_jumps else _FINE_RISE)
+    rise = np.full(count, _FINE_RISE)
+    if objective.has_jumps and isinstance(objective.surface, Curved):
+        rise[:] = _TANGENT_RISE * max(objective.surface.rounding / 1e3, 1.0) ** 0.5
     widest = 0.1 * sizes if widest is None else np.minimum(0.1 * sizes, widest[index])
     if steps is None:
         steps = np.minimum(np.sqrt(rise[:, None] / objective.points.count) * sizes, widest)

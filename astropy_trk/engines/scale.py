@@ -24,7 +24,8 @@ class ScaleSearch:
 
     params: Array
     extremes: dict[int, Root]
-    # "optimum"; "balance", for data with no slop; or "scatter", where there is no one optimum.
+    # "optimum"; "balance", for data with no slop; "scatter", where there is no one optimum; or
+    # "output", for a curve that slop on the inputs would ruin.
     rule: str
 
     def held(self, objective: Objective) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from .._typing import Array
 from ..likelihood.objective import Objective
 from ..likelihood.surfaces import Flat
+from .curve_checks import SEVERE_SAG, sag
 from .extremes import normals
 from .newton import Minima
 from .optimum import best_fit, is_weak, rival_starts, seed_slop
@@ -81,6 +82,10 @@ def solve(plan: Plan, warm: Solution | None = None) -> Solution:
     # The last Newton step is less exact on a curve, but tangents are too noisy to ask for more.
     fine = 1e-6 if objective.has_jumps or isinstance(objective.surface, Flat) else 1e-8
     fit = best_fit(objective, starts, free, plan.maxiter, fine if warm is None else _CLOSE_ENOUGH)
+    if search is not None and _has_run_away(objective, fit, search):
+        search = replace(search, params=search.extremes[len(fitted) - 1].params, rule="output")
+        free[layout.slop][:-1] = False
+        fit = best_fit(objective, search.params[None], free, plan.maxiter)
     has_rival = (
         search is not None
         and search.rule == "optimum"
@@ -91,6 +96,18 @@ def solve(plan: Plan, warm: Solution | None = None) -> Solution:
     if layout.has_lean:
         fit = _lean(plan, fit)
     return Solution(fit, search, bool(has_rival), warm is not None)
+
+
+def _has_run_away(objective: Objective, fit: Minima, search: ScaleSearch) -> bool:
+    """Whether slop on the inputs has spoilt a curve whose fit with slop on the output is sound.
+
+    A narrow spike passes close to every point along x, so the likelihood can favour one.
+    """
+    plain = search.extremes.get(objective.points.n_axes - 1)
+    if not (objective.has_jumps and len(search.extremes) > 1 and plain and plain.found):
+        return False
+    spoilt = not fit.promise[0] < _CLOSE_ENOUGH or sag(objective, fit.params[0]) > SEVERE_SAG
+    return spoilt and sag(objective, plain.params) < SEVERE_SAG / 2
 
 
 def _is_blocked(objective: Objective, search: ScaleSearch) -> bool:

@@ -60,7 +60,8 @@ class ModelFunction:
     """Evaluates a model on plain arrays in the data's units. Parameters keep their own units."""
 
     def __init__(self, model: Model, data: Data, equivalencies: Mapping | None = None) -> None:
-        self.label = model.name or type(model).__name__
+        self.kind = type(model)
+        self.label = model.name or self.kind.__name__
         self.names: tuple[str, ...] = tuple(model.param_names)
         model = copy_model(model)
         parameters = [getattr(model, name) for name in self.names]

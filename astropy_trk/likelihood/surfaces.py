@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -52,6 +53,22 @@ class Curved:
     extent: Array
     # False if the height at one point depends on the others, so that rows cannot be split up.
     pointwise: bool = True
+    # The output's distance from zero, over its spread.
+    offset: float = 0.0
+
+    @cached_property
+    def rounding(self) -> float:
+        """How many times the offsets of the axes magnify the rounding in a height."""
+        return float(1 + self.offset + (np.abs(self.extent).max(axis=1) / self._spans).max())
+
+    @cached_property
+    def steps(self) -> Array:
+        """The least difference step on each input, which balances rounding against truncation."""
+        return 5e-7 * self._spans * self.rounding**0.4
+
+    @property
+    def _spans(self) -> Array:
+        return np.ptp(self.extent, axis=1)
 
     def touch(
         self, values: Array, points: Points, ellipse: Ellipse, statistic: Statistic, group: int
@@ -69,13 +86,13 @@ class Curved:
             return distance if statistic.term is None else distance + statistic.term(projection)
 
         touch = touch_curve if points.n_axes == 2 else touch_surface
-        return touch(self.height, values, points.coords, ellipse, self.extent, score, group)
+        return touch(self.height, values, points.coords, ellipse, self.steps, score, group)
 
     def _limit_slope(self, values: Array, points: Points, axis: int) -> Array:
         """Return the slope along an exact input, which matters only for the side of its limits."""
         if points.limit is None or not points.limit[axis].any():
             return np.zeros((1, 1))
-        move = 1e-6 * np.ptp(self.extent[axis]) * np.eye(len(self.extent))[axis, :, None]
+        move = self.steps[axis] * np.eye(len(self.extent))[axis, :, None]
         up, down = (
             self.height(values[:, :, None], list(points.coords[:-1] + s * move)) for s in (1, -1)
         )

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._typing import Array
 from .ellipse import Contact, Ellipse
-from .tangent_polish import Height, Polished, Targets, differentiate, follow, polish, smallest_step
+from .tangent_polish import Height, Polished, Targets, differentiate, follow, polish
 
 __all__ = ["Score", "touch_curve"]
 
@@ -46,7 +46,7 @@ def touch_curve(
     values: Array,
     coords: Array,
     ellipse: Ellipse,
-    extent: Array,
+    steps: Array,
     score: Score,
     group: int,
 ) -> Contact:
@@ -67,7 +67,7 @@ def touch_curve(
         values[:, leaders],
         targets.each(getitem, leaders),
         ellipse.pick(shape, leaders),
-        extent[0],
+        steps[0],
         score,
     )
     if group > 1:
@@ -75,19 +75,16 @@ def touch_curve(
             field.reshape(-1, shape[1]).repeat(group, axis=0) for field in (found.x, found.firmness)
         )
         pinned = np.abs(firmness) < _FIRM
-        return follow(
-            height, values, targets, start, pinned, float(smallest_step(extent[0])), ragged
-        )
+        return follow(height, values, targets, start, pinned, steps[0], ragged)
     return Contact(found.residual.reshape(shape), [found.slope.reshape(shape)])
 
 
 def _search(
-    height: Height, values: Array, targets: Targets, ellipse: Ellipse, extent: Array, score: Score
+    height: Height, values: Array, targets: Targets, ellipse: Ellipse, step: float, score: Score
 ) -> tuple[Polished, bool]:
     """Return the best tangent of every point on every curve, flattened."""
     shape = targets.x.shape
-    step = float(smallest_step(extent))
-    guess, reach = _window(height, values, targets, ellipse, extent, score)
+    guess, reach = _window(height, values, targets, ellipse, step, score)
     low, high = targets.x - reach, targets.x + reach
     among = targets.x[0].min(), targets.x[0].max()
     flattest = np.fmin.reduce(targets.y_variance / targets.x_variance, axis=None, initial=1e12)
@@ -135,10 +132,10 @@ def _search(
 
 
 def _window(
-    height: Height, values: Array, targets: Targets, ellipse: Ellipse, extent: Array, score: Score
+    height: Height, values: Array, targets: Targets, ellipse: Ellipse, step: float, score: Score
 ) -> tuple[Array, Array]:
     """Return a first guess at each tangent, and how far from the point the best one can be."""
-    x, values, step = targets.x[0], values[:, :, None], smallest_step(extent)
+    x, values = targets.x[0], values[:, :, None]
     level = height(values, [x])
     rise = targets.rise((height(values, [x + step]) - level) / step)
     variance = targets.y_variance + targets.x_variance * rise * rise
@@ -152,7 +149,7 @@ def _window(
     flat, steep = (score(Contact(np.zeros(1), [m * natural]), ellipse) for m in (0.0, 1e2))
     margin = np.fmin(np.abs(flat - steep), _MAX_MARGIN) + 0.5
     width = np.sqrt(targets.x_variance)
-    farthest = np.where(width > 0, 10 * width + np.ptp(extent), 0.0)
+    farthest = np.where(width > 0, 10 * width + np.ptp(x), 0.0)
     reach = np.fmin(width * np.sqrt(np.fmin(here, there) + margin), np.fmin(farthest, 1e12))
     return np.clip(guess, x - reach, x + reach), reach
 

@@ -9,7 +9,7 @@ import numpy as np
 from .._typing import Array
 from .ellipse import Contact
 
-__all__ = ["Height", "Polished", "Targets", "differentiate", "follow", "polish", "smallest_step"]
+__all__ = ["Height", "Polished", "Targets", "differentiate", "follow", "polish"]
 
 Height = Callable[[Array, Sequence[Array]], Array]
 
@@ -59,12 +59,6 @@ class Polished(NamedTuple):
     slope: Array
     # The minimum's curvature, relative to a straight line's. It vanishes with the minimum.
     firmness: Array
-
-
-def smallest_step(extent: Array) -> Array:
-    """Return the difference step that balances rounding against truncation, per input."""
-    span = np.ptp(extent, axis=-1)
-    return 5e-7 * span * np.cbrt(1 + np.abs(extent).max(axis=-1) / span)
 
 
 def differentiate(

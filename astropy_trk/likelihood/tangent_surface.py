@@ -11,7 +11,7 @@ import numpy as np
 from .._typing import Array
 from .ellipse import Contact, Ellipse
 from .tangent_curve import Score
-from .tangent_polish import Height, smallest_step
+from .tangent_polish import Height
 
 __all__ = ["touch_surface"]
 
@@ -26,13 +26,12 @@ def touch_surface(
     values: Array,
     coords: Array,
     ellipse: Ellipse,
-    extent: Array,
+    least_steps: Array,
     score: Score,
     group: int,
 ) -> Contact:
     """Return the (K, N) tangents. Each ``group`` of surfaces follows the branches of its first."""
-    n_inputs, shape = len(extent), (values.shape[1], coords.shape[1])
-    least_steps = smallest_step(extent)
+    n_inputs, shape = len(least_steps), (values.shape[1], coords.shape[1])
 
     def descend(rows: Array, columns: Array, start: Array, boost: Array | None) -> tuple:
         part = ellipse.pick(shape, (rows, columns))

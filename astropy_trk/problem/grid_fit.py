@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._typing import Array
-from ..engines.grid import NEGLIGIBLE, Grid, zoom
+from ..engines.grid import NEGLIGIBLE, Grid, quadrature_weights, zoom
 from ..engines.newton import Minima, minimise
 from ..engines.solve import Solution, solve
 from ..inputs.data import Data
@@ -122,6 +122,18 @@ def _first_zoom(
     return window, steps
 
 
+def _has_separate_peaks(grid: Grid) -> Array:
+    """Return, per axis, whether a deep valley divides its marginal into parts that both matter."""
+    found = []
+    for axis, density in zip(grid.axes, grid.marginals):
+        share = np.cumsum(density * quadrature_weights(axis)) / grid.mass
+        walls = np.minimum(
+            np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1]
+        )
+        found.append(((density < 0.2 * walls) & (np.abs(share - 0.5) < 0.48)).any())
+    return np.array(found)
+
+
 def _with_concerns(optimum: Optimum, fit: GridFit, natural: Array, resolved: bool) -> Optimum:
     problem, grid, names = optimum.problem, fit.refined, np.array(fit.cells.names)
     values = optimum.values[[problem.unknowns.index(name) for name in names]]
@@ -145,6 +157,11 @@ def _with_concerns(optimum: Optimum, fit: GridFit, natural: Array, resolved: boo
         )
     if on_bound.any():
         concerns.append(f"The optimum is on a bound of {', '.join(names[on_bound])}.")
+    if resolved and grid is not fit.requested and (split := _has_separate_peaks(grid)).any():
+        concerns.append(
+            f"The posterior has separate peaks in {', '.join(names[split])}. The values and their "
+            "standard deviations describe only the highest: look at the marginals."
+        )
     if not resolved:
         concerns.append(
             "The posterior is too thin or too spread out for any affordable grid to resolve, so "

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._typing import Array
 from ..engines.least_squares import Residuals
+from ..inputs.angle import angle_chart
 from ..inputs.chart import Chart, PlaneChart, orthogonalise
 from ..inputs.columns import name_rows
 from ..inputs.data import Data
@@ -16,6 +17,7 @@ from ..inputs.frame import Frame, choose_frame, scaled_points
 from ..inputs.model import ModelFunction
 from ..likelihood.points import Points
 from ..likelihood.surfaces import Curved, Flat, Surface
+from ..models import AngleLine1D
 
 __all__ = ["Relation", "RelationBuilder"]
 
@@ -66,6 +68,8 @@ class RelationBuilder:
                 "The model's value at one x depends on the others, as with convolve_models, so it "
                 "needs every x. Mask the output alone."
             )
+        if self._is_angled and not self.own[1]:
+            return self._angled(choose_frame(self.data, centred=True))
         if terms is not None and flat:
             return self._plane(choose_frame(self.data, centred=True))
         if terms is not None and len(function.extent) == 1 and pointwise:
@@ -75,6 +79,19 @@ class RelationBuilder:
                 if (powers := polynomial_terms(function, frame)) is not None:
                     return self._polynomial(frame, powers)
         return self._general(choose_frame(self.data, centred=flat), flat, pointwise, terms)
+
+    @property
+    def _is_angled(self) -> bool:
+        return self.function.kind is AngleLine1D and len(self.lower) == 2
+
+    def _angled(self, frame: Frame) -> Relation:
+        points, start = scaled_points(self.data, frame), np.zeros((1, 2))
+        chart = angle_chart(self.function, self.data, frame, self.lower, self.upper)
+        x, y = points.typical.coords
+        residual = _rms(y - Flat.height(chart.coefficients(start), [x]))
+        return Relation(
+            frame, points, Flat(chart.coefficients), chart, start, residual, np.zeros(2, bool)
+        )
 
     def _plane(self, frame: Frame) -> Relation:
         points = scaled_points(self.data, frame)
@@ -139,6 +156,9 @@ class RelationBuilder:
     def _general(self, frame: Frame, flat: bool, pointwise: bool, terms: Any) -> Relation:
         function, data, points = self.function, self.data, scaled_points(self.data, frame)
         start = np.clip(function.start[function.free], self.lower, self.upper)
+        if self._is_angled:
+            line = angle_chart(function, data, frame, self.lower, self.upper).to_model(np.zeros(2))
+            start = np.clip(line, self.lower, self.upper)
         # A model that is not pointwise sees the masked rows' inputs too, so its grid stays whole.
         inputs = list((data.values if pointwise else data.all_values)[:-1])
         rows = np.arange(len(data)) if pointwise else data.rows
@@ -167,9 +187,9 @@ class RelationBuilder:
         )
         order = np.arange(len(start))
         if terms is not None:
-            offset, basis = terms(inputs)
+            fixed, basis = terms(inputs)
             chart, effects, idle = self._linear_chart((basis[:, columns] * weights).T, order)
-            starts = self._least_squares(effects, (output - offset[columns]) * weights, chart)[None]
+            starts = self._least_squares(effects, (output - fixed[columns]) * weights, chart)[None]
         else:
             rough = residuals.minimum(start, self.maxiter)
             chart, _, idle = self._chart(residuals.jacobian(rough), order, rough, _DIFFERENCED)
@@ -192,7 +212,9 @@ class RelationBuilder:
                 return function(values, inputs)[..., rows] / frame.unit[-1]
             return function(values, [x * unit for x, unit in zip(at, frame.unit)]) / frame.unit[-1]
 
-        surface: Surface = Curved(expand, height, self._extent(frame), pointwise)
+        # A curve far above zero has fewer digits left for its slope.
+        offset = abs(points.moments[0][-1]) / points.spread[-1]
+        surface: Surface = Curved(expand, height, self._extent(frame), pointwise, offset)
         if flat:
             surface = Flat(lambda q: plane_coefficients(function, expand(q), frame))
         return Relation(frame, points, surface, chart, starts, residual, idle)

@@ -26,6 +26,8 @@ class Samples:
     params: Array
     names: list[str]
     chains: Array
+    # The samples from which moments are taken: all, unless the tails are too heavy to have any.
+    core: Array
     ess: float
     rhat: float
     seed: int
@@ -89,7 +91,8 @@ def sample(
         run.watched.reshape(len(free), -1) if free == varying else unknowns.values(params)[varying]
     )
     covariance = np.full_like(optimum.covariance, np.nan)
-    covariance[np.ix_(varying, varying)] = np.cov(values)
+    core = _core(values)
+    covariance[np.ix_(varying, varying)] = np.cov(values[:, core])
 
     runs_away(run.watched)
     failure = _failure(run, unknowns.free, improper, target)
@@ -103,6 +106,7 @@ def sample(
         params,
         [unknowns.names[i] for i in varying],
         values.reshape(len(varying), *run.positions.shape[:2]),
+        core,
         float(run.ess.min()),
         float(run.rhat.max()),
         seed,
@@ -114,6 +118,13 @@ def sample(
     return replace(
         optimum, covariance=covariance, converged=converged, concerns=tuple(concerns)
     ), samples
+
+
+def _core(values: Array) -> Array:
+    """Return which samples lie within the central 95% of every quantity that has wild tails."""
+    far_low, low, high, far_high = np.quantile(values, [0.025, 0.16, 0.84, 0.975], axis=1)
+    wild = (values.std(axis=1) > high - low) & (high > low)
+    return ((values >= far_low[:, None]) & (values <= far_high[:, None]))[wild].all(axis=0)
 
 
 def _widths(values: Array) -> Array:

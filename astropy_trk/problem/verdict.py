@@ -8,21 +8,19 @@ import numpy as np
 
 from .._typing import Array
 from ..engines.covariance import Curvature, curvature
+from ..engines.curve_checks import SEVERE_SAG, inflates_slop, sag
 from ..engines.scale import agreement
 from ..engines.solve import Solution
 from ..inputs.columns import name_rows
 from ..likelihood.objective import Objective
 from ..likelihood.surfaces import Flat
 from .assemble import Problem
-from .curve_checks import inflates_slop, sag
 
 __all__ = ["Optimum", "check_solution", "judge"]
 
 # Below this R²_TRK, the extreme fits differ in slope by a factor of about six.
 _POOR_AGREEMENT = 0.45
 _COLLINEAR = 1e-3
-# An rms pull: the tangents then miss the curve by a good part of what the points do.
-_SEVERE_SAG = 0.35
 
 
 @dataclass(frozen=True)
@@ -101,7 +99,8 @@ def judge(problem: Problem, solution: Solution, ignored: Collection[str] = ()) -
     concerns = {
         "convergence": failed
         and "The fit did not converge, so these values are not the optimum: start nearer the data, "
-        "fix or bound some parameters, or raise maxiter.",
+        "fix or bound some parameters, or raise maxiter."
+        + " With x errors on a noisy curve, try the statistic 'population'." * objective.has_jumps,
         "bound": held and f"The optimum is on a bound of {held}, which has no uncertainty there.",
         "wall": solution.fit.walled
         and "The optimum is on the edge of what the prior allows, which its uncertainties ignore.",
@@ -114,7 +113,7 @@ def judge(problem: Problem, solution: Solution, ignored: Collection[str] = ()) -
         "spans decades, so the fit may be biased. Fit in logarithms, or use slop='none' or the "
         "statistic 'population'.",
         "sag": solution.search is not None
-        and sag(objective, params) > _SEVERE_SAG
+        and sag(objective, params) > SEVERE_SAG
         and "The curve bends sharply within the points' error ellipses, which TRK's tangents "
         "ignore, so the fit may be badly biased. Use the statistic 'population'.",
         "lean": bound[layout.lean].any()
@@ -169,6 +168,11 @@ def _scale_concern(problem: Problem, solution: Solution) -> str:
     search = solution.search
     if search is None:
         return ""
+    if search.rule == "output":
+        return (
+            "Slop in x lets this curve run away from the data, so the fit is the one at a, with all "
+            f"slop along {problem.data.names[-1]}. Compare it with the statistic 'population'."
+        )
     several, fallback = problem.objective.uncertain.sum() > 2, "scaled by its own total scatter"
     missing = [axis for axis, root in search.extremes.items() if not root.found]
     if several and (search.rule == "scatter" or (missing and search.rule == "optimum")):

@@ -8,7 +8,7 @@ from astropy import units as u
 
 from .._typing import Array
 from ..inputs.columns import read_column
-from ..likelihood.tangent_polish import smallest_step
+from ..likelihood.surfaces import Curved
 from ..problem.assemble import Problem
 
 __all__ = ["Curve"]
@@ -56,10 +56,12 @@ class Curve:
         problem, frame = self._problem, self._frame
         variances = problem.objective.slop_variances(params).T[:, :, None]
         total = variances[-1] + np.zeros(self.inputs.shape[1])
-        extent = (problem.function.extent - frame.centre[:-1, None]) / frame.unit[:-1, None]
-        for axis, step in enumerate(smallest_step(extent + np.array([-1e-3, 1e-3]))):
+        surface, size = problem.objective.surface, len(self.inputs)
+        for axis, step in enumerate(
+            surface.steps if isinstance(surface, Curved) else np.ones(size)
+        ):
             if variances[axis].any():
-                move = step * np.eye(len(extent))[axis, :, None]
+                move = step * np.eye(size)[axis, :, None]
                 up, down = (self._heights(params, self._scaled + sign * move) for sign in (1, -1))
                 total = total + variances[axis] * ((up - down) / (2 * step)) ** 2
         return np.sqrt(total) * frame.unit[-1]

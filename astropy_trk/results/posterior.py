@@ -29,7 +29,8 @@ class PosteriorResult(FitResult):
         """Return the ends of a parameter's highest-density interval, with its unit.
 
         It holds the probability that lies within ``sigma`` standard deviations of a Gaussian's
-        mean. Where the marginal has separate peaks, it spans the gaps between them.
+        mean. Where the marginal has separate peaks, one interval cannot describe it, and it
+        includes the gaps between them.
         """
         low, high = self._interval(self._checked(name), probability(sigma))
         return self._in_unit(name, low), self._in_unit(name, high)

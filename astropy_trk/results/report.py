@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..engines.curve_checks import sag
 from ..inputs.columns import name_rows
-from ..problem.curve_checks import sag
 
 if TYPE_CHECKING:
     from .result import FitResult
@@ -98,7 +98,11 @@ def _scale_lines(result: "FitResult") -> list[str]:
     elif len(own.extremes) == 1:
         kind = "at which the slop lies along one axis"
     else:
-        kinds = {"optimum": "the optimum", "balance": "the balance scale of data with no slop"}
+        kinds = {
+            "optimum": "the optimum",
+            "output": "which is a",
+            "balance": "the balance scale of data with no slop",
+        }
         kind = kinds.get(own.rule, "from each axis's total scatter")
     line = f"Scale {_scale(result.scale)}, {kind}"
     if result.r2_trk is None:

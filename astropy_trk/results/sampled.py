@@ -22,6 +22,10 @@ _INPUTS_AT_ONCE = 250
 _MODE_BINS = 512
 
 
+def _thinned(params: Array) -> Array:
+    return params[np.linspace(0, len(params) - 1, min(len(params), _MAX_CURVES)).astype(int)]
+
+
 def _shortest(ordered: Array, mass: float) -> tuple[Array, Array]:
     """Return the ends of the shortest interval that holds ``mass``, along the sorted first axis."""
     span = min(int(np.ceil(mass * len(ordered))), len(ordered) - 1)
@@ -34,7 +38,8 @@ class SamplerResult(PosteriorResult):
     """What `~astropy_trk.BayesianSampler` found: a `~astropy_trk.FitResult`, and the samples.
 
     Values are those of the best fit. Standard deviations, the covariance, the pivot and the
-    uncertainty in `predict` come from the samples.
+    uncertainty in `predict` come from the samples. Where tails are so heavy that they would swamp
+    these, as for a line through very few points, the outer 5% are left out, and the report says so.
     """
 
     @property
@@ -86,7 +91,7 @@ class SamplerResult(PosteriorResult):
             bands leave equal probability on each side.
         """
         table, data = super().predict(*inputs), self._optimum.problem.data
-        curve, params = Curve(self._optimum.problem, inputs), self._thinned
+        curve, params = Curve(self._optimum.problem, inputs), _thinned(self._samples.params)
         tails = 0.5 + np.array([-0.5, 0.5]) * probability(sigma)
         # The same deviates at every input keep the band smooth.
         deviates = np.random.default_rng(0).standard_normal((len(params), 1))
@@ -115,11 +120,6 @@ class SamplerResult(PosteriorResult):
     def _marginal_names(self) -> list[str]:
         return self._samples.names
 
-    @property
-    def _thinned(self) -> Array:
-        params = self._samples.params
-        return params[np.linspace(0, len(params) - 1, min(len(params), _MAX_CURVES)).astype(int)]
-
     def _draws(self, name: str) -> Array:
         return self._samples.chains[self._marginal_names.index(self._checked(name))].ravel()
 
@@ -142,7 +142,7 @@ class SamplerResult(PosteriorResult):
         return float(low + edges[smooth.argmax()] + edges[1] / 2)
 
     def _curve_factors(self, curve: Curve) -> Array:
-        heights = curve.heights(self._thinned)
+        heights = curve.heights(_thinned(self._samples.params[self._samples.core]))
         return (heights - heights.mean(axis=0)) / np.sqrt(max(len(heights) - 1, 1))
 
     def _fitted_model(self, target: "Model | None") -> Model:
@@ -160,6 +160,9 @@ class SamplerResult(PosteriorResult):
         line += f"; R-hat = {self.rhat:.3f}; seed {samples.seed}."
         if samples.angle_prior:
             line += " The prior on the slope is uniform in angle."
+        if not samples.core.all():
+            line += " The tails are too heavy for a standard deviation, so those given are of the"
+            line += " central 95% of the samples: quote the intervals."
         if samples.n_modes > 1:
             line += f" The posterior has {samples.n_modes} peaks, so look at the corner plot."
         return [self._interval_line(), line]

@@ -61,6 +61,7 @@ def test_recovery_when_the_error_bars_explain_the_scatter(name):
 
 # On curves with long flat wings, TRK itself overstates the slop in x, and says so.
 @pytest.mark.filterwarnings("ignore:TRK has found far more slop")
+@pytest.mark.filterwarnings("ignore:Slop in x lets this curve run away")
 @pytest.mark.parametrize("name", CASES)
 def test_recovery_with_errors_in_both_axes(name):
     case = CASES[name]

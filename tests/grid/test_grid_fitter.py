@@ -190,3 +190,11 @@ def test_slop_axis_from_zero_without_error_bars():
     result = fit(Linear1D(), data, {"slope": None, "intercept": None, "slop_y": (0, 2, 50)})
     residuals = LINE["y"] - np.polyval(np.polyfit(LINE["x"], LINE["y"], 1), LINE["x"])
     assert result["slop_y"] == pytest.approx(residuals.std(), rel=1e-6)
+
+
+def test_aliases_are_pointed_out():
+    x = np.arange(8.0)
+    data = {"x": x, "y": np.sin(2 * np.pi * 0.2 * x), "y_err": 0.1}
+    model = Sine1D(1, 0.2, 0, fixed={"amplitude": True, "phase": True})
+    with pytest.warns(AstropyUserWarning, match="separate peaks in frequency"):
+        fit(model, data, {"frequency": (0.01, 2.5, 300)})

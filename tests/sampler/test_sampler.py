@@ -164,3 +164,12 @@ def test_result_with_units():
 def test_slop_alone_can_be_sampled():
     result = sample(Linear1D(2, 1, fixed={"slope": True, "intercept": True}), ess=500)
     assert result.converged and result.samples.colnames == ["slop_x", "slop_y"]
+
+
+def test_moments_survive_a_posterior_with_no_variance():
+    data = {"x": np.arange(1.0, 7), "y": [3.9, 4.1, 7.8, 8.2, 12, 12.3], "x_err": 0.1, "y_err": 0.2}
+    first, second = (sample(data=data, seed=seed) for seed in (1, 2))
+    assert first.std("slope") == pytest.approx(second.std("slope"), rel=0.15)
+    assert first.std("slope") < np.ptp(first.interval("slope"))
+    assert first.pivot == pytest.approx(3.5, abs=0.2)
+    assert "tails are too heavy" in " ".join(repr(first).split())

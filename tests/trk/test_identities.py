@@ -1,6 +1,8 @@
 """Symmetries that every TRK fit has."""
 
 import numpy as np
+import pytest
+from astropy.modeling import custom_model
 from astropy.modeling.models import Exponential1D, Linear1D, Logarithmic1D
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -8,6 +10,7 @@ from numpy.testing import assert_allclose
 from slow_likelihood import simulate_line
 
 from astropy_trk import TRKFitter
+from astropy_trk.models import AngleLine1D
 
 quick = settings(max_examples=25, deadline=None, derandomize=True, database=None)
 seeds = st.integers(0, 10_000)
@@ -112,3 +115,41 @@ def test_only_ratios_of_point_weights_matter(seed, factor):
     data, weights = simulate_line(seed), np.random.default_rng(seed).uniform(1, 2, 60)
     one, other = (fit({**data, "point_weights": weights * f}) for f in (1, factor))
     assert_allclose(numbers(one), numbers(other), rtol=1e-6)
+
+
+@pytest.mark.parametrize(("x_shift", "y_unit"), [(0, 1), (2.46e6, 1), (0, 1e7), (0, 1e-17)])
+def test_an_angle_gives_the_same_line_as_a_slope(x_shift, y_unit):
+    data = simulate_line(1, slope=-2.0)
+    data |= {"x": data["x"] + x_shift, "y": data["y"] * y_unit, "y_err": data["y_err"] * y_unit}
+    by_slope, by_angle = fit(data), fit(data, AngleLine1D())
+    assert_allclose(
+        [np.tan(by_angle["theta"]), by_angle["slop_y"], by_angle.scale],
+        [by_slope["slope"], by_slope["slop_y"], by_slope.scale],
+        rtol=1e-4,
+    )
+
+
+def test_an_angle_is_found_across_the_vertical_from_its_start():
+    data = simulate_line(1, slope=-2.0)
+    result = fit(data, AngleLine1D(bounds={"theta": (0, np.pi)}))
+    assert result["theta"] == pytest.approx(np.pi + np.arctan(fit(data)["slope"]))
+
+
+@pytest.mark.parametrize("seed", [2, 5])
+@pytest.mark.parametrize(("x_shift", "y_shift"), [(0, 1e6), (2.46e6, 0)])
+def test_shifts_leave_the_scale_of_a_curve(seed, x_shift, y_shift):
+    @custom_model
+    def wave(x, amplitude=1.8, frequency=1.9, phase=0.6, x0=0.0, y0=0.0):
+        return y0 + amplitude * np.sin(frequency * (x - x0) + phase)
+
+    random = np.random.default_rng(seed)
+    true_x = random.uniform(0, 10, 60)
+    x, y = random.normal(true_x, 0.07), random.normal(wave()(true_x), 0.22)
+    plain, moved = (
+        fit(
+            {"x": x + x0, "y": y + y0, "x_err": 0.05, "y_err": 0.1},
+            wave(x0=x0, y0=y0, fixed={"x0": True, "y0": True}),
+        )
+        for x0, y0 in ((0, 0), (x_shift, y_shift))
+    )
+    assert_allclose([moved.scale, moved.std("phase")], [plain.scale, plain.std("phase")], rtol=5e-3)

@@ -3,7 +3,7 @@
 import astropy.units as u
 import numpy as np
 import pytest
-from astropy.modeling.models import Gaussian1D, Linear1D, PowerLaw1D, Sine1D
+from astropy.modeling.models import Const1D, Gaussian1D, Linear1D, Lorentz1D, PowerLaw1D, Sine1D
 from astropy.utils.exceptions import AstropyUserWarning
 from catalogues import ten_galaxies
 from numpy.testing import assert_allclose
@@ -222,3 +222,14 @@ def test_a_joint_prior_may_be_a_wall():
     held = fit(data, Linear1D(1.8, fixed={"slope": True}), scale=result.scale)
     assert result.minus2lnl == pytest.approx(held.minus2lnl, abs=2e-3)
     assert result["slope"] == pytest.approx(1.8, abs=1e-3)
+
+
+def test_a_noisy_peak_does_not_become_a_spike():
+    random, truth = np.random.default_rng(1), Lorentz1D(3, 0, 1) + Const1D(1)
+    true_x = random.uniform(-4, 4, 60)
+    x, y = random.normal(true_x, 0.05), random.normal(truth(true_x), np.hypot(0.5, 1))
+    data = {"x": x, "y": y, "x_err": 0.05, "y_err": 0.5}
+    with pytest.warns(AstropyUserWarning, match="run away.*all slop along y"):
+        result = fit(data, truth)
+    assert result.converged and result["slop_x"] == 0
+    assert_allclose(result.model.parameters, fit(data, truth, slop="y").model.parameters, rtol=1e-3)

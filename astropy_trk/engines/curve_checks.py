@@ -8,10 +8,12 @@ from .._typing import Array
 from ..likelihood.objective import Objective
 from ..likelihood.statistics import STATISTICS
 
-__all__ = ["inflates_slop", "sag"]
+__all__ = ["SEVERE_SAG", "inflates_slop", "sag"]
 
 # A fall in -2 ln L of four standard deviations.
 _INFLATED = 16.0
+# An rms pull: the tangents then miss the curve by a good part of what the points do.
+SEVERE_SAG = 0.35
 
 
 def inflates_slop(objective: Objective, params: Array) -> bool:

@@ -1,0 +1,67 @@
+"""AngleLine1D, whose steep or distant lines no search in its own parameters would reach."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from astropy import units as u
+
+from .._typing import Array
+from .chart import Chart
+from .data import Data
+from .frame import Frame
+from .model import ModelFunction
+
+__all__ = ["AngleChart", "angle_chart"]
+
+
+@dataclass(frozen=True)
+class AngleChart(Chart):
+    """The angle, and the line's height at the data's centre in place of its intercept."""
+
+    frame: Frame
+    # 180 degrees in the angle's unit; the slope at 45 degrees; and an intercept of one, in y.
+    half_turn: float
+    rise: float
+    lift: float
+
+    def coefficients(self, q: Array) -> Array:
+        """Return the (2, K) height and slope, in the frame."""
+        x_unit, y_unit = self.frame.unit
+        return np.array([q[:, 1], self._slope(super().to_model(q)) * x_unit / y_unit])
+
+    def to_model(self, q: Array) -> Array:
+        parameters = super().to_model(q)
+        parameters[..., 1] -= self._slope(parameters) * self.frame.centre[0] / self.lift
+        return parameters
+
+    def from_model(self, parameters: Array) -> Array:
+        centred = parameters.copy()
+        centred[..., 1] += self._slope(parameters) * self.frame.centre[0] / self.lift
+        return super().from_model(centred)
+
+    def _slope(self, parameters: Array) -> Array:
+        return self.rise * np.tan(parameters[..., 0] * (np.pi / self.half_turn))
+
+
+def angle_chart(
+    function: ModelFunction, data: Data, frame: Frame, lower: Array, upper: Array
+) -> AngleChart:
+    """Return coordinates whose origin is the least-squares line, or the nearest bound to it."""
+    x, y = data.values[:, data.typical] - frame.centre[:, None]
+    half_turn = u.deg.to(function.units[0] or u.rad, 180.0)
+    rise, lift = function(np.array([[half_turn / 4, 0.0], [0.0, 1.0]]), [np.ones(2)])
+    tangent = np.nan_to_num((x @ y) / (x @ x) / rise)
+    # On the same branch of the tangent as the user's own start, where the bounds allow.
+    turns = np.round(function.start[0] / half_turn) + np.array([0, 1, -1])
+    angles = half_turn * (np.arctan(tangent) / np.pi + turns)
+    allowed = np.clip(angles, lower[0], upper[0])
+    angle = allowed[np.abs(allowed - angles).argmin()]
+    steps = (
+        np.array([half_turn / np.pi / frame.unit[0] / rise / (1 + tangent**2), 1 / lift])
+        * frame.unit[1]
+    )
+    origin = np.array([angle, frame.centre[1] / lift])
+    bounds = np.array([lower[0], -np.inf]), np.array([upper[0], np.inf])
+    return AngleChart(
+        origin, np.diag(steps), np.diag(1 / steps), *bounds, frame, half_turn, rise, lift
+    )
