@@ -80,7 +80,7 @@ def run_chains(
     The warm-up may always spend ``cheap_calls`` evaluations, however low the target.
     """
     size = proposal.means.shape[1]
-    walkers = 2 * int(np.clip(target / 200, max(16, size + 1), 256))
+    walkers = 2 * int(np.clip(target / 320, max(12, size + 1), 256))
     warm_up = WarmUp(log_posterior, proposal, random, max(int(2 * target), cheap_calls))
     with tqdm(
         total=int(target), unit=" effective samples", delay=_PROGRESS_DELAY, disable=not progress
@@ -150,4 +150,4 @@ def _extend(
             bar.update(int(min(ess.min(), target)) - bar.n)
             return Chains(positions, watched, ess, rhat, interrupted)
         shortfall = max(target / max(ess.min(), 1.0), (rhat.max() - 1) / (MAX_RHAT - 1))
-        length = len(positions) * np.clip(1.06 * shortfall, 1.1, 4.0)
+        length = len(positions) * np.clip(1.06 * shortfall, 1.1, 1.6)
