@@ -170,8 +170,8 @@ def _scale_concern(problem: Problem, solution: Solution) -> str:
         return ""
     if search.rule == "output":
         return (
-            "Slop in x lets this curve run away from the data, so the fit is the one at a, with all "
-            f"slop along {problem.data.names[-1]}. Compare it with the statistic 'population'."
+            "Slop in x lets this curve run away from the data, so the fit is the one at a, with "
+            f"all slop along {problem.data.names[-1]}. Compare it with the statistic 'population'."
         )
     several, fallback = problem.objective.uncertain.sum() > 2, "scaled by its own total scatter"
     missing = [axis for axis, root in search.extremes.items() if not root.found]
