@@ -109,8 +109,8 @@ def curve_samplers():
     if "ASTROPY_TRK_DATA" in os.environ:
         # With a flat prior on the steep arm's slope, the posterior is improper.
         data, priors = bump_table(), {"slope_1": stats.uniform(0, 30)}
-        sampler = BayesianSampler(seed=1, priors=priors, progress=False)
-        ours = seconds(partial(sampler, bump_model(), **data))[0]
+        runs = (BayesianSampler(seed=seed, priors=priors, progress=False) for seed in range(3))
+        ours = np.mean([seconds(partial(run, bump_model(), **data))[0] for run in runs])
         yield Row(
             "broken line, sampled, whole call",
             770,
