@@ -101,7 +101,8 @@ class WarmUp:
     def _draw(self) -> bool:
         proposal = self.proposal
         count = (200 + 60 * self._size) * min(1 + len(proposal.shares) // 2, 5)
-        count = min(count, self._budget // 6) * self._effort
+        # A long run repays a closer fit.
+        count = int(np.clip(count, self._budget // 40, self._budget // 6)) * self._effort
         draws = proposal.draw(count, self._random)
         batch = Weighted(draws, self._log_posterior(draws), proposal.log_density(draws))
         if np.isfinite(batch.log_posterior.max()):
