@@ -5,7 +5,7 @@ from functools import partial
 
 import astropy.units as u
 import numpy as np
-from astropy.modeling import models
+from astropy.modeling import custom_model, models
 from astropy.modeling.fitting import TRFLSQFitter
 from harness import race, seconds, simulate
 from hyperfit.linfit import LinFit
@@ -14,6 +14,15 @@ from peers import LINE_BOUNDS, hyperfit_line, odr
 from astropy_trk import MaxLikelihoodFitter, TRKFitter
 from astropy_trk.models import SmoothlyBrokenLinear1D
 
+
+@custom_model
+def saturating(x, height=1.0, rate=1.0, floor=0.0):
+    """Written for one parameter vector at a time, as users' models often are."""
+    if rate <= 0:
+        return floor + 0 * x
+    return floor + height * (1 - np.exp(-rate * x))
+
+
 LINE = models.Linear1D(1.7, -0.4)
 # Each curve, whose parameters are nudged to make a start.
 CURVES = {
@@ -21,9 +30,7 @@ CURVES = {
     "power law": models.PowerLaw1D(1.5, 1, -1.3, fixed={"x_0": True}),
     "Gaussian on a slope": models.Gaussian1D(3, 3, 0.5) + models.Linear1D(0.7, 1),
     "sine": models.Sine1D(2, 0.4, 0.1),
-    "no broadcasting": models.SmoothlyBrokenPowerLaw1D(
-        4, 3, -2, -0.5, 0.2, fixed={"delta": True, "x_break": True}
-    ),
+    "no broadcasting": saturating(6, 0.4, 1),
 }
 
 
