@@ -9,14 +9,15 @@ from .._typing import Array
 
 __all__ = ["Proposal"]
 
-_NU, _GUARD_NU = 30.0, 2.0
+_GUARD_NU = 2.0
 # A share of draws comes from a wider copy with much heavier tails, so no region goes unvisited.
 _GUARD_SHARE, _GUARD_WIDTH = 0.07, 1.2
 _PATCH_SHARE = 0.04
 
 
 class Proposal:
-    def __init__(self, shares: Array, means: Array, covariances: Array) -> None:
+    def __init__(self, shares: Array, means: Array, covariances: Array, nu: float) -> None:
+        self.nu = nu
         self.shares, self.means, self.covariances = shares / shares.sum(), means, covariances
         size = means.shape[1]
         ridge = 1e-10 * covariances.diagonal(axis1=1, axis2=2)[:, None] + 1e-300
@@ -26,7 +27,10 @@ class Proposal:
             1
         )
         # As (share, nu, squared width), for the body and the guard.
-        self._kinds = [(1 - _GUARD_SHARE, _NU, 1.0), (_GUARD_SHARE, _GUARD_NU, _GUARD_WIDTH**2)]
+        self._kinds = [
+            (1 - _GUARD_SHARE, nu, 1.07 * (nu - 2) / nu),
+            (_GUARD_SHARE, _GUARD_NU, _GUARD_WIDTH**2),
+        ]
 
     def draw(self, count: int, random: Any) -> Array:
         part = np.searchsorted(self.shares.cumsum()[:-1], random.random(count))
@@ -76,7 +80,7 @@ class Proposal:
             offsets = u - means[:, None]
             scatter = (offsets * owned[:, :, None]).transpose(0, 2, 1) @ offsets
             covariances = (scatter + inertia * self.covariances) / (mass + inertia)[:, None, None]
-            proposal = Proposal(mass + 0.02 / len(mass), means, covariances)
+            proposal = Proposal(mass + 0.02 / len(mass), means, covariances, self.nu)
         return proposal
 
     def split(self, random: Any) -> "Proposal":
@@ -86,7 +90,9 @@ class Proposal:
         shift = 0.7 * np.einsum("kij,kj->ki", self._roots, direction)
         narrower = self.covariances - shift[:, :, None] * shift[:, None]
         means = np.concatenate([self.means + shift, self.means - shift])
-        return Proposal(np.tile(self.shares, 2), means, np.concatenate([narrower, narrower]))
+        return Proposal(
+            np.tile(self.shares, 2), means, np.concatenate([narrower, narrower]), self.nu
+        )
 
     def patched(self, places: Array, most: int) -> "Proposal":
         """Return one with a part at each place, shaped like its nearest, and at ``most`` in all."""
@@ -102,4 +108,5 @@ class Proposal:
                     self.covariances[squares.argmin(axis=0)] * widening[:, None, None],
                 ]
             ),
+            self.nu,
         )

@@ -108,7 +108,9 @@ class WarmUp:
         if np.isfinite(batch.log_posterior.max()):
             self._pool = [*self._pool[-3:], batch]
             return True
-        self.proposal = Proposal(proposal.shares, proposal.means, proposal.covariances / 100)
+        self.proposal = Proposal(
+            proposal.shares, proposal.means, proposal.covariances / 100, proposal.nu
+        )
         return False
 
     def _find_holes(self) -> Array:

@@ -64,7 +64,15 @@ def sample(
     free = [unknowns.index(name) for name in unknowns.free]
     moved = [space.from_params(cloud) for cloud in clouds]
     covariances = np.array([np.atleast_2d(np.cov(u.T)) for u in moved])
-    proposal = Proposal(np.ones(len(modes)), np.array([u.mean(axis=0) for u in moved]), covariances)
+    # A slop that few points fix gives everything else the tails of a Student's t.
+    nu = (
+        float(np.clip(objective.points.count / 3, 5, 30))
+        if problem.plan.fitted_slop.any()
+        else 30.0
+    )
+    proposal = Proposal(
+        np.ones(len(modes)), np.array([u.mean(axis=0) for u in moved]), covariances, nu
+    )
     improper = _improper(optimum, modes[0], defaults)
     peak = _widths(unknowns.values(np.concatenate(clouds))[free])
 
