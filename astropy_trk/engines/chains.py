@@ -13,9 +13,9 @@ from .diagnostics import diagnose
 from .proposal import Proposal
 from .warm_up import WarmUp
 
-__all__ = ["MAX_RHAT", "Chains", "run_chains"]
+__all__ = ["Chains", "run_chains"]
 
-MAX_RHAT = 1.01
+_MAX_RHAT = 1.01
 # Walkers start as an importance-resampled draw from the posterior, so little is left to forget.
 _BURN_IN = 10
 # Chains shorter than this have an R-hat above the limit by chance alone.
@@ -34,6 +34,7 @@ class Chains:
     watched: Array
     ess: Array
     rhat: Array
+    converged: bool
     interrupted: bool
 
 
@@ -109,8 +110,8 @@ def run_chains(
                 states, watch, target, max_steps, 2 / warm_up.efficiency - 1, may_stop, bar
             )
             max_steps -= len(chains.positions) + _BURN_IN
-            done = chains.ess.min() >= target and chains.rhat.max() < MAX_RHAT
-            if done or chains.interrupted or not may_stop or max_steps < 2 * _FIRST_LENGTH:
+            finished = chains.converged or chains.interrupted
+            if finished or not may_stop or max_steps < 2 * _FIRST_LENGTH:
                 break
             warm_up.learn(chains.positions.reshape(-1, size))
     return chains
@@ -145,9 +146,9 @@ def _extend(
         assert watched is not None
         ess, rhat = diagnose(watched)
         time = len(positions) * walkers / max(ess.min(), 1.0)
-        done = ess.min() >= target and rhat.max() < MAX_RHAT
+        done = bool(ess.min() >= target and rhat.max() < _MAX_RHAT)
         if done or interrupted or len(path) >= max_steps or (stop_if_slow and time > _SLOW):
             bar.update(int(min(ess.min(), target)) - bar.n)
-            return Chains(positions, watched, ess, rhat, interrupted)
-        shortfall = max(target / max(ess.min(), 1.0), (rhat.max() - 1) / (MAX_RHAT - 1))
+            return Chains(positions, watched, ess, rhat, done, interrupted)
+        shortfall = max(target / max(ess.min(), 1.0), (rhat.max() - 1) / (_MAX_RHAT - 1))
         length = len(positions) * np.clip(1.06 * shortfall, 1.1, 1.6)

@@ -14,7 +14,6 @@ __all__ = ["NEGLIGIBLE", "Cells", "Grid", "fill", "quadrature_weights", "respace
 # Maps an open mesh of axis values to -2 ln L and -2 ln(prior), which is None if it is flat.
 Cells = Callable[[Sequence[Array]], tuple[Array, Array | None]]
 
-_BLOCK = 20_000
 # Cells this far above the minimum hold no probability worth counting.
 NEGLIGIBLE = 28.0
 _MAX_ZOOMS = 14
@@ -118,7 +117,7 @@ def _blocks(shape: tuple[int, ...], size: int) -> Iterator[tuple[slice, ...]]:
             yield (*(slice(i, i + 1) for i in leading), slice(start, start + step), *rest)
 
 
-def fill(cells: Cells, axes: list[Array], progress: bool, block: int = _BLOCK) -> Grid:
+def fill(cells: Cells, axes: list[Array], progress: bool, block: int) -> Grid:
     """Evaluate every cell, a block at a time, so that memory holds little but the grid."""
     shape = tuple(map(len, axes))
     chi2 = cost = np.empty(shape)

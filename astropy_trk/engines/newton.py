@@ -44,6 +44,10 @@ class Minima:
         params, value, gradient, hessian, steps, promise = (f[row : row + 1] for f in fields)
         return Minima(self.index, params, value, gradient, hessian, steps, promise, self.iterations)
 
+    def best(self) -> "Minima":
+        # Ties go to the earlier start, so that rounding never decides between equals.
+        return self.pick(int((self.value <= self.value.min() + 1e-6).argmax()))
+
 
 def minimise(
     objective: Objective,

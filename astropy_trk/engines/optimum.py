@@ -104,9 +104,7 @@ def best_fit(
     objective: Objective, starts: Array, free: Array, maxiter: int, tolerance: float = 1e-6
 ) -> Minima:
     """Minimise from every start, and return the best."""
-    found = minimise(objective, starts, free, maxiter=maxiter, tolerance=tolerance)
-    # Ties go to the earlier start, so that rounding never decides between equals.
-    best = found.pick(int((found.value <= found.value.min() + 1e-6).argmax()))
+    best = minimise(objective, starts, free, maxiter=maxiter, tolerance=tolerance).best()
     if objective.has_jumps:
         best = smooth_over_jumps(objective, best, free, maxiter)
     if objective.log_prior is not None and np.isfinite(best.value[0]):
@@ -140,9 +138,7 @@ def _along_wall(objective: Objective, best: Minima, free: Array, maxiter: int) -
         at, gain, value = found.x, value - found.fun, found.fun
         if turn and gain < 1e-3:
             cost(at)
-            bare = minimise(
-                replace(objective, log_prior=None), params, free, maxiter=1, tolerance=0.0
-            )
+            bare = minimise(objective.without_prior(), params, free, maxiter=1, tolerance=0.0)
             return replace(bare, value=np.array([value]), promise=np.zeros(1), walled=True)
     return best
 

@@ -65,7 +65,7 @@ def solve(plan: Plan, warm: Solution | None = None) -> Solution:
             plan.search, starts, fitted, plan.maxiter, warm.search if warm else None
         )
         if plan.search.log_prior is not None and _is_blocked(plan.search, search):
-            search = find_scale(replace(plan.search, log_prior=None), starts, fitted, plan.maxiter)
+            search = find_scale(plan.search.without_prior(), starts, fitted, plan.maxiter)
         starts, fitted = search.params[None], fitted & ~search.held(objective)
         free[layout.slop] = fitted
     elif warm is not None and not is_weak(objective):

@@ -16,7 +16,7 @@ from .._typing import Array
 from .calls import Evaluator, close, in_unit
 from .columns import with_unit
 from .formulas import formula
-from .structure import OPERATORS
+from .structure import OPERATORS, held_inputs
 
 __all__ = ["compile_bare", "compile_with_units"]
 
@@ -54,7 +54,7 @@ def _divides(model: Model) -> bool:
 def _all_inputs(model: Model, inputs: Sequence[Any], filler: Any = None) -> list[Any]:
     """Put the inputs that ``fix_inputs`` holds, or a ``filler`` for each, among the others."""
     names, rest = model.left.inputs, iter(inputs)
-    held = {key if isinstance(key, str) else names[key]: v for key, v in model.right.items()}
+    held = held_inputs(model)
     if filler is not None:
         return [filler if name in held else next(rest) for name in names]
     return [np.asanyarray(held[name], float) if name in held else next(rest) for name in names]

@@ -17,7 +17,7 @@ from .._typing import Array
 from ..models import AngleLine1D
 from .calls import real_call
 from .columns import difference_unit, with_unit
-from .structure import leaves
+from .structure import held_inputs, leaves
 
 __all__ = ["adopt_units", "copy_units", "has_units", "infer_units"]
 
@@ -52,7 +52,7 @@ def adopt_units(model: Model, inputs: Sequence[Any], output: Any) -> None:
         _adopt_in_product(model, inputs, output)
     elif model.op == "fix_inputs":
         names, rest = model.left.inputs, iter(inputs)
-        held = {key if isinstance(key, str) else names[key]: v for key, v in model.right.items()}
+        held = held_inputs(model)
         units = [getattr(held[n], "unit", None) if n in held else next(rest) for n in names]
         adopt_units(model.left, units, output)
     elif model.op == "|" and isinstance(model.right, (Scale, Multiply, Shift, RedshiftScaleFactor)):

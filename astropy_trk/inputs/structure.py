@@ -2,12 +2,13 @@
 
 import operator
 from copy import deepcopy
+from typing import Any
 
 from astropy.modeling import functional_models as functional
 from astropy.modeling import physical_models, polynomial, powerlaws
 from astropy.modeling.core import CompoundModel, Model
 
-__all__ = ["OPERATORS", "copy_model", "is_plain", "leaves", "polynomial_degree"]
+__all__ = ["OPERATORS", "copy_model", "held_inputs", "is_plain", "leaves", "polynomial_degree"]
 
 OPERATORS = {
     "+": operator.add,
@@ -50,6 +51,12 @@ _PLAIN = _POLYNOMIALS | {
     powerlaws.PowerLaw1D,
     powerlaws.Schechter1D,
 }
+
+
+def held_inputs(model: Model) -> dict[str, Any]:
+    """Return the values that a ``fix_inputs`` model holds, by the name of the input."""
+    names = model.left.inputs
+    return {key if isinstance(key, str) else names[key]: v for key, v in model.right.items()}
 
 
 def leaves(model: Model) -> list[Model]:

@@ -1,7 +1,7 @@
 """The one object that every engine takes: a batch of parameter vectors to their -2 ln L."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -64,17 +64,23 @@ class Objective:
         total[~np.isfinite(total)] = np.inf
         return total.reshape(params.shape[:-1])
 
+    def without_prior(self) -> "Objective":
+        return self if self.log_prior is None else replace(self, log_prior=None)
+
+    @property
+    def slides_on_curve(self) -> bool:
+        """Whether each point's place on the curve has to be searched for."""
+        return isinstance(self.surface, Curved) and bool(self.uncertain[:-1].any())
+
     @property
     def has_jumps(self) -> bool:
         """Whether points can switch tangents, which makes the likelihood jump."""
-        curved = isinstance(self.surface, Curved) and not self.statistic.integrates
-        return curved and bool(self.uncertain[:-1].any())
+        return self.slides_on_curve and not self.statistic.integrates
 
     @property
     def cost(self) -> int:
         """Roughly the work of one evaluation, in points on a line."""
-        curved = isinstance(self.surface, Curved) and self.uncertain[:-1].any()
-        return 1 if self.is_quadratic else len(self.points) * (30 if curved else 1)
+        return 1 if self.is_quadratic else len(self.points) * (30 if self.slides_on_curve else 1)
 
     @cached_property
     def sizes(self) -> Array:

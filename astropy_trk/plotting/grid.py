@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
-from scipy.special import erf
 
 from .._typing import Array
+from ..engines.grid import quadrature_weights
+from ..results.posterior import probability
 from ._bands import read_sigmas
 from ._style import (
     colour,
@@ -72,7 +73,7 @@ def plot_grid(
     if not sigmas:
         raise ValueError("sigmas must hold at least one number.")
     (x, y), density = view.marginal(pair, zoom=zoom)
-    shares = erf(np.array(sigmas) / np.sqrt(2))
+    shares = np.array([probability(sigma) for sigma in sigmas])
     levels = _levels(x, y, density, shares)
     across, up = (_span((density >= levels[-1]).any(axis=other)) for other in (1, 0))
     shown = x[across], y[up], density[across, up].T
@@ -106,15 +107,11 @@ def _levels(x: Array, y: Array, density: Array, shares: Array) -> Array:
     rows, columns = np.nonzero(density > 1e-14 * density.max())
     heights = density[rows, columns]
     order = np.argsort(-heights)
-    enclosed = np.cumsum((heights * _widths(x)[rows] * _widths(y)[columns])[order])
+    masses = heights * quadrature_weights(x)[rows] * quadrature_weights(y)[columns]
+    enclosed = np.cumsum(masses[order])
     levels = np.interp(shares * enclosed[-1], enclosed, heights[order])
     # One cell, or a plateau, may hold the whole share, and a contour at the very top is empty.
     return np.minimum(levels, (1 - 1e-6) * heights.max())
-
-
-def _widths(axis: Array) -> Array:
-    """Return the weights of the trapezoid rule."""
-    return np.convolve(np.diff(axis), [0.5, 0.5])
 
 
 def _span(inside: Array) -> slice:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from scipy.special import erf
 
 from .._typing import Array
 from ..inputs.columns import difference_unit
+from ..results.posterior import probability
 from ._bands import read_sigmas
 from ._style import colour, ink, line_width, panels, parameter_label, percent, shade, spans_decades
 from ._view import FitView, check_names, plain
@@ -74,7 +74,7 @@ def plot_marginal(
             np.r_[ends[0], density[inside], ends[1]],
             color=shade(colour(), rank, 0.55),
             linewidth=0,
-            label=f"{sigma:g}$\\sigma$ ({percent(erf(sigma / np.sqrt(2)))})",
+            label=f"{sigma:g}$\\sigma$ ({percent(probability(sigma))})",
             zorder=1 - rank / 100,
             gid=f"{sigma:g} sigma",
         )

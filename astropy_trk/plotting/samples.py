@@ -6,8 +6,8 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 from matplotlib.colors import to_hex
-from scipy.special import erf
 
+from ..results.posterior import probability
 from ..results.report import rounded
 from ._style import colour, ink, line_width, new_figure, parameter_label, shade, stacked_panels
 from ._view import FitView, check_names, plain
@@ -70,7 +70,7 @@ def plot_corner(
         "bins": 30,
         # A few far samples would squeeze the rest into one bin.
         "range": np.quantile(samples, [0.0005, 0.9995], axis=0).T.tolist(),
-        "levels": erf(np.array([1, 2]) / np.sqrt(2)),
+        "levels": [probability(1), probability(2)],
         "smooth": 0.8,
         "max_n_ticks": 4,
         "truths": [view.value(name) for name in shown],

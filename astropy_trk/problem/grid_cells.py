@@ -103,7 +103,7 @@ class GridCells:
 
     @cached_property
     def _likelihood(self) -> Objective:
-        return replace(self.problem.objective, log_prior=None)
+        return self.problem.objective.without_prior()
 
     def _profile(self, params: Array) -> Array:
         """Optimise what has no axis, from the anchor, and again from the cells on either side."""

@@ -57,7 +57,7 @@ def fit_grid(
         cells = replace(cells, anchor=solve(problem.plan).params)
     requested = refined = cells.fill(list(choice.axes.values()))
     minima = _minima(cells, requested, refine)
-    best = minima.pick(int((minima.value <= minima.value.min() + 1e-6).argmax()))
+    best = minima.best()
     optimum = judge(
         problem, Solution(best, None), {"bound"} if refine else {"bound", "convergence"}
     )

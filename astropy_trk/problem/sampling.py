@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._typing import Array
-from ..engines.chains import MAX_RHAT, Chains, run_chains
+from ..engines.chains import Chains, run_chains
 from ..engines.covariance import laplace_root
 from ..engines.newton import Minima
 from ..engines.proposal import Proposal
@@ -145,7 +145,7 @@ def _failure(run: Chains, names: list[str], improper: list[str], target: float) 
             f"The posterior is improper, or runs away, in {', '.join(improper)}, so the samples "
             "mean nothing: give a prior or bounds."
         ]
-    if run.ess.min() >= target and run.rhat.max() < MAX_RHAT:
+    if run.converged:
         return []
     cause = "was interrupted" if run.interrupted else "reached max_steps"
     return [

@@ -45,10 +45,7 @@ def parameter_space(
     start[layout.slop] = low[layout.slop] = (slop.known / unknowns.slop_units) ** 2
     high[layout.slop] = np.inf if slop.scattered.any() else 0.0
     free[layout.slop] = slop.fitted
-    reach[layout.slop] = points.spread**2 + points.mean_variance
-    if points.slop_factor is not None:
-        typical = points.mean(points.slop_factor)
-        reach[layout.slop] /= np.where(typical > 0, typical, 1.0)
+    reach[layout.slop] = (points.spread**2 + points.mean_variance) / points.mean_slop_factor
     if slop.normal:
         reach[layout.slop] = (reach[layout.slop] * np.exp(2 * start[layout.scale])).min()
     if layout.has_lean:

@@ -45,7 +45,7 @@ class Optimum:
     @cached_property
     def likelihood(self) -> Objective:
         """The objective without its priors."""
-        return replace(self.problem.objective, log_prior=None)
+        return self.problem.objective.without_prior()
 
 
 def check_solution(problem: Problem, solution: Solution) -> None:
@@ -80,11 +80,11 @@ def judge(problem: Problem, solution: Solution, ignored: Collection[str] = ()) -
     bound = free & ((params <= objective.lower) | (params >= objective.upper))
     inside = free & ~bound
     inside[_idle(problem)] = False
-    smooth = replace(objective, log_prior=None) if solution.fit.walled else objective
+    smooth = objective.without_prior() if solution.fit.walled else objective
     local = curvature(smooth, solution.fit, inside, solution.rough)
     if problem.stand_in_variance is not None:
         dof = objective.points.count - layout.curve.stop
-        misfit = replace(objective, log_prior=None)(params[None])[0]
+        misfit = objective.without_prior()(params[None])[0]
         local = replace(local, covariance=local.covariance * (misfit / dof if dof > 0 else np.nan))
     values, covariance, confused = _propagate(problem, params, local)
 

@@ -26,12 +26,11 @@ def _thinned(params: Array) -> Array:
     return params[np.linspace(0, len(params) - 1, min(len(params), _MAX_CURVES)).astype(int)]
 
 
-def _shortest(ordered: Array, mass: float) -> tuple[Array, Array]:
-    """Return the ends of the shortest interval that holds ``mass``, along the sorted first axis."""
+def _shortest(ordered: Array, mass: float) -> tuple[float, float]:
+    """Return the ends of the shortest interval that holds ``mass`` of the sorted draws."""
     span = min(int(np.ceil(mass * len(ordered))), len(ordered) - 1)
-    start = np.argmin(ordered[span:] - ordered[: len(ordered) - span], axis=0, keepdims=True)
-    low, high = (np.take_along_axis(ordered, start + step, axis=0)[0] for step in (0, span))
-    return low, high
+    start = np.argmin(ordered[span:] - ordered[: len(ordered) - span])
+    return float(ordered[start]), float(ordered[start + span])
 
 
 class SamplerResult(PosteriorResult):
@@ -124,8 +123,7 @@ class SamplerResult(PosteriorResult):
         return self._samples.chains[self._marginal_names.index(self._checked(name))].ravel()
 
     def _interval(self, name: str, mass: float) -> tuple[float, float]:
-        low, high = _shortest(np.sort(self._draws(name)), mass)
-        return float(low), float(high)
+        return _shortest(np.sort(self._draws(name)), mass)
 
     def _median(self, name: str) -> float:
         return float(np.median(self._draws(name)))
