@@ -5,15 +5,7 @@ import warnings
 
 import numpy as np
 from scipy import special
-from slow_awkward import RELATIONS, censor, distance_to_slow_optimum, simulate
-
-from astropy_trk import MaxLikelihoodFitter
-
-
-def fit(data, statistic="trk", relation="line", **options):
-    fitter = MaxLikelihoodFitter(statistic, **options)
-    fitter(RELATIONS[relation][0], **data)
-    return fitter.result
+from slow_awkward import censor, distance_to_slow_optimum, fit, simulate
 
 
 def lopsided():
@@ -22,7 +14,7 @@ def lopsided():
         distances = []
         for seed in range(24):
             data = simulate("line", 100, seed, slop, 3, 3 if seed % 2 else 1 / 3)
-            result = fit(data, slop="auto" if slop[0] else "none")
+            result = fit("line", data, slop="auto" if slop[0] else "none")
             distances.append(distance_to_slow_optimum(result, "line", data))
         print(f"  slop {slop}: {np.sqrt(np.mean(np.square(distances))):.4f}, {max(distances):.4f}")
     print("Share of 40 symmetric data sets in which asymmetric slop reaches its bound")
@@ -30,7 +22,9 @@ def lopsided():
         for size in (100, 400):
             ratios = []
             for seed in range(40):
-                result = fit(simulate("line", size, seed, slop), statistic, slop="asymmetric")
+                result = fit(
+                    "line", simulate("line", size, seed, slop), statistic, slop="asymmetric"
+                )
                 widths = [row["value"] for row in result.parameters if "slop_" in row["name"]]
                 pairs = np.sort(np.reshape(widths, (-1, 2)))
                 ratios.append((pairs[:, 1] > 38 * pairs[:, 0]).any())
@@ -54,7 +48,7 @@ def copula():
                 "x_err": (0.05, 0.15),
                 "y_err": (0.1, 0.3),
             }
-            result = fit(data | {"xy_corr": corr}, "chi2")
+            result = fit("line", data | {"xy_corr": corr}, "chi2")
             middle = result.predict([3.5])[0]
             pulls.append(
                 [(result["slope"] - 2) / result.std("slope"), (middle["y"] - 8) / middle["y_std"]]
@@ -70,9 +64,9 @@ def limits():
         censored = censor(data, seed=seed)
         kept = {name: column[~censored["y_upper_limit"]] for name, column in data.items()}
         whole, *slopes = (
-            fit(d)["slope"] for d in (data, censored, data | {"y": censored["y"]}, kept)
+            fit("line", d)["slope"] for d in (data, censored, data | {"y": censored["y"]}, kept)
         )
-        exact = [fit(d, "population", n_gaussians=1)["slope"] for d in (censored, data)]
+        exact = [fit("line", d, "population", n_gaussians=1)["slope"] for d in (censored, data)]
         ratios.append([*np.divide(slopes, whole), exact[0] / exact[1]])
     print(" ", np.mean(ratios, axis=0).round(3))
 
@@ -82,9 +76,11 @@ def outliers():
     ratios = []
     for seed in range(200):
         data = simulate(size=200, seed=seed)
-        clean = fit(data)["slope"]
+        clean = fit("line", data)["slope"]
         data["y"][:10] += np.random.default_rng(seed).normal(0, 8, 10)
-        ratios.append([fit(data, tails=tails)["slope"] / clean for tails in (None, 4, "fit")])
+        ratios.append(
+            [fit("line", data, tails=tails)["slope"] / clean for tails in (None, 4, "fit")]
+        )
     print(" ", np.mean(ratios, axis=0).round(3), np.std(ratios, axis=0).round(3))
 
 

@@ -6,6 +6,8 @@ import numpy as np
 from astropy.modeling.models import Linear1D, PowerLaw1D
 from scipy import integrate, interpolate, signal, special, stats
 
+from astropy_trk import MaxLikelihoodFitter
+
 # Each is a model to start from, its true parameters, and the function with its slope.
 RELATIONS = {
     "line": (
@@ -59,6 +61,12 @@ def censor(data, axis="y", kind="upper", fraction=1 / 3, seed=0):
     threshold = sign * np.quantile(sign * (values - depth), fraction) + depth
     limit = sign * values < sign * threshold
     return {**data, axis: np.where(limit, threshold, values), f"{axis}_{kind}_limit": limit}
+
+
+def fit(relation, data, statistic="trk", **options):
+    fitter = MaxLikelihoodFitter(statistic, **options)
+    fitter(RELATIONS[relation][0], **data)
+    return fitter.result
 
 
 def fitted_values(result):

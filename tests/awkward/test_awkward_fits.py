@@ -9,12 +9,13 @@ from slow_awkward import (
     RELATIONS,
     censor,
     distance_to_slow_optimum,
+    fit,
     fitted_values,
     minus2lnl,
     simulate,
 )
 
-from astropy_trk import BayesianSampler, Chi2GridFitter, MaxLikelihoodFitter, TRKFitter
+from astropy_trk import BayesianSampler, Chi2GridFitter, TRKFitter
 
 
 def with_factors(data):
@@ -43,12 +44,6 @@ FEATURES = {
         censor(with_factors(with_outliers(simulate(y_ratio=2, corr=0.4, **k))), fraction=0.15),
     ),
 }
-
-
-def fit(relation, data, statistic="trk", **options):
-    fitter = MaxLikelihoodFitter(statistic, **options)
-    fitter(RELATIONS[relation][0], **data)
-    return fitter.result
 
 
 @pytest.mark.parametrize("relation", RELATIONS)

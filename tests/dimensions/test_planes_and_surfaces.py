@@ -8,7 +8,7 @@ import pytest
 from astropy.modeling import custom_model
 from astropy.modeling.models import Gaussian2D, Planar2D, Polynomial2D
 from astropy.utils.exceptions import AstropyUserWarning
-from catalogues import path
+from catalogues import real_plane
 from hyperfit.linfit import LinFit
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
@@ -271,15 +271,6 @@ def test_tails_limits_and_weights_on_a_plane():
 def test_refusals(fitter, more, message):
     with pytest.raises(ValueError, match=message):
         fit(Planar2D(), *PLANES[2], fitter, **more)
-
-
-def real_plane(name):
-    table = np.loadtxt(path(f"hyperfit/{name}.txt"))
-    correlation, errors = np.tile(np.eye(3), (len(table), 1, 1)), table[:, 3:6]
-    i, j, value = (0, 1, table[:, 6]) if name == "MJB" else (0, 2, -0.95)
-    correlation[:, i, j] = correlation[:, j, i] = value
-    weights = None if name == "MJB" else table[:, 6]
-    return table[:, :3].T, errors[:, :, None] * errors[:, None] * correlation, weights
 
 
 @pytest.mark.parametrize("name", ["MJB", "FP6dFGS"])

@@ -73,12 +73,8 @@ def test_odrpack(make, name):
 
 @every_fitter
 def test_pearson_with_yorks_weights(make):
-    x = [0, 0.9, 1.8, 2.6, 3.3, 4.4, 5.2, 6.1, 6.5, 7.4]
-    y = [5.9, 5.4, 4.4, 4.6, 3.5, 3.7, 2.8, 2.8, 2.4, 1.5]
-    x_err = np.array([1000, 1000, 500, 800, 200, 80, 60, 20, 1.8, 1]) ** -0.5
-    y_err = np.array([1, 1.8, 4, 8, 20, 20, 70, 70, 100, 500]) ** -0.5
     fitter = make(slop="none")
     if getattr(fitter, "statistic", None) == "d05":
         fitter.statistic = "chi2"
-    line = fitter(m.Linear1D(), x, y, x_err=x_err, y_err=y_err)
+    line = fitter(m.Linear1D(), **catalogues.pearson_york())
     assert_allclose(line.parameters, [-0.480533, 5.479910], atol=1e-6)

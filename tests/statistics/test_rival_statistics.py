@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from astropy.modeling.models import Linear1D, Planar2D
-from catalogues import all_galaxies, path, ten_galaxies
+from catalogues import all_galaxies, real_plane, ten_galaxies
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 
@@ -73,17 +73,10 @@ def scattered(n_axes, seed):
     return true + errors + random.normal(0, 0.2, true.shape), roots @ roots.transpose(0, 2, 1)
 
 
-def spirals():
-    table = np.loadtxt(path("hyperfit/MJB.txt"))
-    corr = np.tile(np.eye(3), (len(table), 1, 1))
-    corr[:, 0, 1] = corr[:, 1, 0] = table[:, 6]
-    return table[:, :3].T, corr * table[:, 3:6, None] * table[:, None, 3:6]
-
-
 @pytest.mark.parametrize("case", [(2, 0), (2, 1), (2, 2), (3, 3), "spirals"])
 def test_r01_agrees_with_hyperfit(case):
     linfit = pytest.importorskip("hyperfit.linfit")
-    coords, cov = spirals() if case == "spirals" else scattered(*case)
+    coords, cov = real_plane("MJB")[:2] if case == "spirals" else scattered(*case)
     model = Linear1D() if len(coords) == 2 else Planar2D()
     result = fit("r01", dict(zip("xyz", coords)) | {"cov": cov}, model)
     slopes = result.model.parameters[:-1]

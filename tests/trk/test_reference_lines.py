@@ -1,9 +1,8 @@
 """Straight lines whose TRK fits are known."""
 
-import numpy as np
 import pytest
 from astropy.modeling.models import Linear1D
-from catalogues import all_galaxies, extinction, ten_galaxies
+from catalogues import all_galaxies, extinction, pearson_york, ten_galaxies
 from numpy.testing import assert_allclose
 
 from astropy_trk import TRKFitter
@@ -74,13 +73,7 @@ def test_slop_on_one_axis_is_an_extreme_fit(slop, slope, scale):
 
 
 def test_york_on_pearsons_data():
-    data = {
-        "x": [0, 0.9, 1.8, 2.6, 3.3, 4.4, 5.2, 6.1, 6.5, 7.4],
-        "y": [5.9, 5.4, 4.4, 4.6, 3.5, 3.7, 2.8, 2.8, 2.4, 1.5],
-        "x_err": np.array([1000, 1000, 500, 800, 200, 80, 60, 20, 1.8, 1]) ** -0.5,
-        "y_err": np.array([1, 1.8, 4, 8, 20, 20, 70, 70, 100, 500]) ** -0.5,
-    }
-    result = fit(data, slop="none")
+    result = fit(pearson_york(), slop="none")
     assert_allclose([result["slope"], result["intercept"]], [-0.480533, 5.479910], **DIGITS)
     assert result.chi2 == pytest.approx(11.866, abs=5e-4)
     assert result.scale is None
