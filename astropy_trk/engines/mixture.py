@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._typing import Array
-from ..likelihood.points import Points
+from ..data.points import Points
 from ..likelihood.population import mixture_terms
 
 __all__ = ["NARROWEST", "best_mixture"]

@@ -11,9 +11,9 @@ from astropy.utils.exceptions import AstropyUserWarning
 from .._quiet import quietly
 
 if TYPE_CHECKING:
-    from ..inputs.data import Data
-    from ..inputs.model import ModelFunction
+    from ..data.dataset import Dataset
     from ..inputs.options import Options
+    from ..modeling.function import ModelFunction
     from ..results.result import FitResult
 
 __all__ = ["_BaseFitter"]
@@ -123,8 +123,8 @@ class _BaseFitter(Fitter):
             The fitted model, with ``stds`` and ``cov_matrix``.
         """
         arguments = dict(locals())
-        from ..inputs.data import DATA_KEYWORDS, read_data
-        from ..inputs.model import ModelFunction, check_model
+        from ..data.dataset import DATA_KEYWORDS, read_data
+        from ..modeling.function import ModelFunction, check_model
 
         self._reset()
         options = self._options()
@@ -170,7 +170,7 @@ class _BaseFitter(Fitter):
         self.fit_info = OptimizeResult(x=None, param_cov=None, success=None, message=None, nit=None)
 
     def _fit(
-        self, function: "ModelFunction", data: "Data", options: "Options", maxiter: int
+        self, function: "ModelFunction", data: "Dataset", options: "Options", maxiter: int
     ) -> "FitResult":
         from ..engines.solve import solve
         from ..problem.assemble import assemble

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from .base import _BaseFitter
 
 if TYPE_CHECKING:
-    from ..inputs.data import Data
-    from ..inputs.model import ModelFunction
+    from ..data.dataset import Dataset
     from ..inputs.options import Options
+    from ..modeling.function import ModelFunction
     from ..results.grid import GridResult
 
 __all__ = ["Chi2GridFitter"]
@@ -73,7 +73,7 @@ class Chi2GridFitter(_BaseFitter):
         super().__init__(priors=priors, tails=tails)
 
     def _fit(
-        self, function: "ModelFunction", data: "Data", options: "Options", maxiter: int
+        self, function: "ModelFunction", data: "Dataset", options: "Options", maxiter: int
     ) -> "GridResult":
         from ..problem.grid_fit import fit_grid
         from ..results.grid import GridResult

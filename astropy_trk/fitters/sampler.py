@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from .base import _BaseFitter
 
 if TYPE_CHECKING:
-    from ..inputs.data import Data
-    from ..inputs.model import ModelFunction
+    from ..data.dataset import Dataset
     from ..inputs.options import Options
+    from ..modeling.function import ModelFunction
     from ..results.sampled import SamplerResult
 
 __all__ = ["BayesianSampler"]
@@ -92,7 +92,7 @@ class BayesianSampler(_BaseFitter):
         )
 
     def _fit(
-        self, function: "ModelFunction", data: "Data", options: "Options", maxiter: int
+        self, function: "ModelFunction", data: "Dataset", options: "Options", maxiter: int
     ) -> "SamplerResult":
         from secrets import randbits
 

@@ -6,10 +6,10 @@ import numpy as np
 from astropy import units as u
 
 from .._typing import Array
+from ..data.dataset import Dataset
+from ..data.scaling import DataScaling
+from ..modeling.function import ModelFunction
 from .chart import Chart
-from .data import Data
-from .frame import Frame
-from .model import ModelFunction
 
 __all__ = ["AngleChart", "angle_chart"]
 
@@ -18,7 +18,7 @@ __all__ = ["AngleChart", "angle_chart"]
 class AngleChart(Chart):
     """The angle, and the line's height at the data's centre in place of its intercept."""
 
-    frame: Frame
+    frame: DataScaling
     # 180 degrees in the angle's unit; the slope at 45 degrees; and an intercept of one, in y.
     half_turn: float
     rise: float
@@ -44,7 +44,7 @@ class AngleChart(Chart):
 
 
 def angle_chart(
-    function: ModelFunction, data: Data, frame: Frame, lower: Array, upper: Array
+    function: ModelFunction, data: Dataset, frame: DataScaling, lower: Array, upper: Array
 ) -> AngleChart:
     """Return coordinates whose origin is the least-squares line, or the nearest bound to it."""
     x, y = data.values[:, data.typical] - frame.centre[:, None]

@@ -9,9 +9,9 @@ import numpy as np
 from astropy import units as u
 
 from .._typing import Array
+from ..data.columns import difference_unit, read_column, read_difference
+from ..data.dataset import Dataset
 from ..likelihood.statistics import STATISTICS, Statistic
-from .columns import difference_unit, read_column, read_difference
-from .data import Data
 
 __all__ = ["Options", "SlopChoice", "choose_slop", "read_scale", "scale_unit"]
 
@@ -82,7 +82,7 @@ class SlopChoice(NamedTuple):
         return scattered | scattered[-1] if self.normal else scattered
 
 
-def choose_slop(options: Options, data: Data) -> SlopChoice:
+def choose_slop(options: Options, data: Dataset) -> SlopChoice:
     """Resolve ``slop``. Scatter normal to the curve counts as the output's."""
     statistic, slop, size = STATISTICS[options.statistic], options.slop, len(data.names)
     names = [*data.names[:-1], "normal" if statistic.scatter == "normal" else data.names[-1]]
@@ -133,7 +133,7 @@ def _no_such_slop(statistic: Statistic, name: str, own: str) -> str:
     return f"The statistic '{statistic.name}' {fits}, so slop on '{name}' is not defined for it."
 
 
-def scale_unit(data: Data, reference: int, axis: int) -> Any:
+def scale_unit(data: Dataset, reference: int, axis: int) -> Any:
     """Return the unit of the factor that turns ``axis`` into the unit of ``reference``."""
     above, below = (difference_unit(data.units[i]) for i in (reference, axis))
     if above is None and below is None:
@@ -141,7 +141,7 @@ def scale_unit(data: Data, reference: int, axis: int) -> Any:
     return (above or u.dimensionless_unscaled) / (below or u.dimensionless_unscaled)
 
 
-def read_scale(scale: Any, data: Data) -> Array:
+def read_scale(scale: Any, data: Dataset) -> Array:
     """Return the factor on each axis, the first being 1, from the ``scale`` keyword."""
     size = len(data.names) - 1
     entries = list(scale) if isinstance(scale, list | tuple) or np.ndim(scale) else [scale]

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from .._typing import Array
+from ..data.points import Points
 from .ellipse import Contact, Ellipse, Projection
 from .layout import Layout
-from .points import Points
 from .population import population_terms
 from .residuals import residual_pulls, residual_terms
 from .statistics import Statistic

@@ -11,8 +11,8 @@ import numpy as np
 from scipy import special
 
 from .._typing import Array
+from ..data.points import Points
 from .ellipse import Ellipse
-from .points import Points
 from .quadrature import Integrand, factor_penalty, integrate, relative_density
 from .surfaces import Curved, Flat, Surface
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._typing import Array
+from ..data.points import Points
 from .densities import (
     Skewed,
     Split,
@@ -18,7 +19,6 @@ from .densities import (
 )
 from .ellipse import Projection
 from .layout import Layout
-from .points import Points
 from .statistics import Statistic
 
 __all__ = ["residual_pulls", "residual_terms", "slop_widths"]

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from .._typing import Array
+from ..data.points import Points
 from .ellipse import Contact, Ellipse
-from .points import Points
 from .statistics import Statistic
-from .tangent_curve import touch_curve
-from .tangent_surface import touch_surface
+from .tangent.curve_search import touch_curve
+from .tangent.surface_search import touch_surface
 
 __all__ = ["Curved", "Flat", "Surface"]
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._typing import Array
-from ..inputs.data import Data
+from ..data.dataset import Dataset
 
 __all__ = ["Cloud", "against_input", "axis_names", "edge_on", "residual_bars"]
 
@@ -29,7 +29,7 @@ class Cloud(NamedTuple):
         return sum(int(np.count_nonzero(array)) for array in self[1:])
 
 
-def axis_names(data: Data, labels: Sequence[str] | None) -> Sequence[str]:
+def axis_names(data: Dataset, labels: Sequence[str] | None) -> Sequence[str]:
     """Return the user's name for each axis, or its name in the fitter's call."""
     if labels is None:
         return data.names
@@ -38,11 +38,11 @@ def axis_names(data: Data, labels: Sequence[str] | None) -> Sequence[str]:
     return labels
 
 
-def _limits(data: Data) -> Array:
+def _limits(data: Dataset) -> Array:
     return np.zeros(data.values.shape) if data.limit is None else data.limit
 
 
-def against_input(data: Data, axis: int) -> Cloud:
+def against_input(data: Dataset, axis: int) -> Cloud:
     """Return the output against one input."""
     pair = [axis, len(data.names) - 1]
     correlation = data.correlations.get((pair[0], pair[1]), np.zeros(len(data)))
@@ -51,7 +51,7 @@ def against_input(data: Data, axis: int) -> Cloud:
     )
 
 
-def _covariance(data: Data, first: Array, second: Array) -> Array:
+def _covariance(data: Dataset, first: Array, second: Array) -> Array:
     """Return the covariance of two sums over the axes, given each axis's signed error in them."""
     total = (first * second).sum(axis=0)
     for (i, j), correlation in data.correlations.items():
@@ -59,7 +59,7 @@ def _covariance(data: Data, first: Array, second: Array) -> Array:
     return total
 
 
-def _combination(data: Data, factors: Array) -> tuple[Array, Array, Array]:
+def _combination(data: Dataset, factors: Array) -> tuple[Array, Array, Array]:
     """Return the bars below and above, and the limits, of a linear combination of the axes."""
     rising = factors > 0
     below = factors * np.where(rising, data.minus, data.plus)
@@ -68,12 +68,12 @@ def _combination(data: Data, factors: Array) -> tuple[Array, Array, Array]:
     return minus, plus, np.sign((factors * _limits(data)).sum(axis=0))
 
 
-def residual_bars(data: Data, slopes: Array) -> tuple[Array, Array, Array]:
+def residual_bars(data: Dataset, slopes: Array) -> tuple[Array, Array, Array]:
     """Return the residuals' bars and limits, with every axis's error carried along the curve."""
     return _combination(data, np.vstack([-np.nan_to_num(slopes), np.ones(len(data))]))
 
 
-def edge_on(data: Data, heights: Array, slopes: Array) -> Cloud:
+def edge_on(data: Dataset, heights: Array, slopes: Array) -> Cloud:
     """Return the output against the model's value, whose errors are the inputs' carried through."""
     across = np.vstack([np.nan_to_num(slopes), np.zeros(len(data))])
     up = np.eye(len(across))[-1, :, None]

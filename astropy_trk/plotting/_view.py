@@ -8,7 +8,7 @@ from scipy.interpolate import CubicSpline
 
 from .._quiet import quietly
 from .._typing import Array
-from ..inputs.data import Data
+from ..data.dataset import Dataset
 from ..results.curve import Curve
 from ..results.result import FitResult
 
@@ -51,7 +51,7 @@ class FitView:
             )
         self.result: Any = result
         self._problem, self._params = result._optimum.problem, result._optimum.params[None]
-        self.data: Data = self._problem.data
+        self.data: Dataset = self._problem.data
         self.n_inputs = len(self.data.names) - 1
         self.units = {entry.name: entry.unit for entry in self._problem.unknowns.entries}
         self.free: list[str] = self._problem.unknowns.free

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._quiet import quietly
-from ..inputs.data import read_data
+from ..data.dataset import read_data
 from ._cloud import against_input, axis_names
 from ._marks import draw_cloud
 from ._style import axis_label, panels

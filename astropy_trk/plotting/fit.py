@@ -8,7 +8,7 @@ from astropy import units as u
 from matplotlib.axes import Axes
 
 from .._typing import Array
-from ..inputs.columns import read_column
+from ..data.columns import read_column
 from ._bands import curve_inputs, draw_envelopes, read_sigmas, typical_slop, unscaled
 from ._cloud import Cloud, against_input, axis_names, edge_on
 from ._legend import add_legend

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from .._typing import Array
-from ..engines.grid import quadrature_weights
+from ..grid.grid import quadrature_weights
 from ..results.posterior import probability
 from ._bands import read_sigmas
 from ._style import (

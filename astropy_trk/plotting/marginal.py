@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from .._typing import Array
-from ..inputs.columns import difference_unit
+from ..data.columns import difference_unit
 from ..results.posterior import probability
 from ._bands import read_sigmas
 from ._style import colour, ink, line_width, panels, parameter_label, percent, shade, spans_decades

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..inputs.columns import difference_unit
+from ..data.columns import difference_unit
 from ._bands import curve_inputs, draw_envelopes, read_sigmas, typical_slop
 from ._cloud import Cloud, axis_names, residual_bars
 from ._marks import draw_cloud

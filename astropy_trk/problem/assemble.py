@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._typing import Array
+from ..data.dataset import Dataset
+from ..data.points import Points
 from ..engines.mixture import best_mixture
 from ..engines.solve import Plan
-from ..inputs.data import Data
-from ..inputs.model import ModelFunction
 from ..inputs.options import Options, SlopChoice, choose_slop, read_scale
-from ..inputs.priors import Priors
 from ..likelihood.layout import Layout
 from ..likelihood.objective import Objective
-from ..likelihood.points import Points
 from ..likelihood.statistics import STATISTICS
+from ..modeling.function import ModelFunction
+from ..parameters.priors import Priors
 from .checks import check_defined, check_enough
 from .constraints import Ranges, constrain, model_bounds, prior_starts
 from .relation import Relation, RelationBuilder
@@ -32,7 +32,7 @@ _PERFECT = 1e-7
 class Problem:
     """Everything about a fit but its answer."""
 
-    data: Data
+    data: Dataset
     options: Options
     function: ModelFunction
     relation: Relation
@@ -49,7 +49,7 @@ class Problem:
 
 def assemble(
     function: ModelFunction,
-    data: Data,
+    data: Dataset,
     options: Options,
     maxiter: int,
     ranges: Ranges | None = None,

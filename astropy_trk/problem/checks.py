@@ -3,16 +3,16 @@
 import numpy as np
 
 from .._typing import Array
-from ..inputs.columns import name_rows
-from ..inputs.data import Data
-from ..inputs.model import ModelFunction
+from ..data.columns import name_rows
+from ..data.dataset import Dataset
 from ..inputs.options import Options, SlopChoice
 from ..likelihood.statistics import Statistic
+from ..modeling.function import ModelFunction
 
 __all__ = ["check_defined", "check_enough"]
 
 
-def check_enough(function: ModelFunction, data: Data, slop: SlopChoice) -> None:
+def check_enough(function: ModelFunction, data: Dataset, slop: SlopChoice) -> None:
     count, needed = int(data.detected.sum()), len(function.free) + int(slop.fitted.any())
     if count < needed:
         what = f"{len(function.free)} free parameters{' and the slop' if slop.fitted.any() else ''}"
@@ -26,7 +26,7 @@ def check_enough(function: ModelFunction, data: Data, slop: SlopChoice) -> None:
                 raise ValueError(f"All {name} are equal, so they cannot determine a relation.")
 
 
-def check_defined(statistic: Statistic, data: Data, options: Options, scattered: Array) -> None:
+def check_defined(statistic: Statistic, data: Dataset, options: Options, scattered: Array) -> None:
     """Refuse what the statistic does not define, and rows that nothing would give a width."""
     if statistic.integrates and len(data.names) > 2:
         raise ValueError(

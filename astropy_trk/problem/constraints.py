@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from .._typing import Array
-from ..inputs.model import ModelFunction
-from ..inputs.priors import Priors
 from ..likelihood.objective import Objective
+from ..modeling.function import ModelFunction
+from ..parameters.priors import Priors
 from .space import TAILS_RANGE
 from .unknowns import Unknowns
 

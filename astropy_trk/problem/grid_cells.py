@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from .._typing import Array
-from ..engines.grid import Grid, fill
 from ..engines.newton import minimise
-from ..inputs.form import plane_coefficients
+from ..grid.grid import Grid, fill
 from ..likelihood.objective import Objective
+from ..modeling.form import plane_coefficients
 from .assemble import Problem
 
 __all__ = ["GridCells"]

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._typing import Array
+from ..data.columns import difference_unit
+from ..data.dataset import Dataset
 from ..engines.solve import solve
-from ..inputs.columns import difference_unit
-from ..inputs.data import Data
-from ..inputs.grid_axes import check_size, default_count, read_axis
-from ..inputs.model import ModelFunction
+from ..fitting.grid_axes import check_size, default_count, read_axis
 from ..inputs.options import Options, choose_slop
+from ..modeling.function import ModelFunction
 from .assemble import Problem, assemble
 from .checks import check_enough
 from .grid_cells import GridCells
@@ -39,7 +39,7 @@ class GridChoice(NamedTuple):
 
 def choose_grid(
     function: ModelFunction,
-    data: Data,
+    data: Dataset,
     options: Options,
     maxiter: int,
     grid: Mapping[str, Any] | None,

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from .._typing import Array
-from ..engines.grid import NEGLIGIBLE, Grid, quadrature_weights, zoom
+from ..data.dataset import Dataset
 from ..engines.newton import Minima, minimise
 from ..engines.solve import Solution, solve
-from ..inputs.data import Data
-from ..inputs.model import ModelFunction
+from ..grid.grid import NEGLIGIBLE, Grid, quadrature_weights, zoom
 from ..inputs.options import Options
+from ..modeling.function import ModelFunction
 from .assemble import assemble
 from .grid_cells import GridCells
 from .grid_choice import choose_grid
@@ -38,7 +38,7 @@ class GridFit:
 
 def fit_grid(
     function: ModelFunction,
-    data: Data,
+    data: Dataset,
     options: Options,
     maxiter: int,
     grid: Mapping[str, Any] | None,

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from .._typing import Array
+from ..data.columns import name_rows
+from ..data.dataset import Dataset
+from ..data.points import Points
+from ..data.scaling import DataScaling, choose_frame, scaled_points
 from ..engines.least_squares import Residuals
 from ..inputs.angle import angle_chart
 from ..inputs.chart import Chart, PlaneChart, orthogonalise
-from ..inputs.columns import name_rows
-from ..inputs.data import Data
-from ..inputs.form import is_flat, linear_terms, plane_coefficients, plane_terms, polynomial_terms
-from ..inputs.frame import Frame, choose_frame, scaled_points
-from ..inputs.model import ModelFunction
-from ..likelihood.points import Points
 from ..likelihood.surfaces import Curved, Flat, Surface
+from ..modeling.form import is_flat, linear_terms, plane_coefficients, plane_terms, polynomial_terms
+from ..modeling.function import ModelFunction
 from ..models import AngleLine1D
 
 __all__ = ["Relation", "RelationBuilder"]
@@ -29,7 +29,7 @@ _EXACT, _DIFFERENCED = 1e-13, 2e-8
 class Relation:
     """A model, ready for the likelihood."""
 
-    frame: Frame
+    frame: DataScaling
     points: Points
     surface: Surface
     chart: Chart
@@ -43,7 +43,7 @@ class Relation:
 @dataclass(frozen=True)
 class RelationBuilder:
     function: ModelFunction
-    data: Data
+    data: Dataset
     lower: Array
     upper: Array
     # Parameters that need a coordinate of their own: those with bounds, priors or grid axes.
@@ -84,7 +84,7 @@ class RelationBuilder:
     def _is_angled(self) -> bool:
         return self.function.kind is AngleLine1D and len(self.lower) == 2
 
-    def _angled(self, frame: Frame) -> Relation:
+    def _angled(self, frame: DataScaling) -> Relation:
         points, start = scaled_points(self.data, frame), np.zeros((1, 2))
         chart = angle_chart(self.function, self.data, frame, self.lower, self.upper)
         x, y = points.typical.coords
@@ -93,7 +93,7 @@ class RelationBuilder:
             frame, points, Flat(chart.coefficients), chart, start, residual, np.zeros(2, bool)
         )
 
-    def _plane(self, frame: Frame) -> Relation:
+    def _plane(self, frame: DataScaling) -> Relation:
         points = scaled_points(self.data, frame)
         terms = plane_terms(self.function, frame)
         offset, basis = terms[0], terms[1:].T
@@ -121,7 +121,7 @@ class RelationBuilder:
         residuals = points.typical.coords[-1] - Flat.height(plane, points.typical.coords)
         return Relation(frame, points, surface, chart, start[None], _rms(residuals), idle)
 
-    def _polynomial(self, frame: Frame, terms: Array) -> Relation:
+    def _polynomial(self, frame: DataScaling, terms: Array) -> Relation:
         points = scaled_points(self.data, frame)
         offset, basis = terms[0], terms[1:].T
         # Terms of different degrees are independent, however little an offset leaves between them.
@@ -153,7 +153,7 @@ class RelationBuilder:
         residual = _rms(target - powers @ effects @ start)
         return Relation(frame, points, surface, chart, start[None], residual, idle | unseen)
 
-    def _general(self, frame: Frame, flat: bool, pointwise: bool, terms: Any) -> Relation:
+    def _general(self, frame: DataScaling, flat: bool, pointwise: bool, terms: Any) -> Relation:
         function, data, points = self.function, self.data, scaled_points(self.data, frame)
         start = np.clip(function.start[function.free], self.lower, self.upper)
         if self._is_angled:
@@ -235,7 +235,7 @@ class RelationBuilder:
         moves, inverse, effects, idle = orthogonalise(effects, self.own, order, resolution)
         return Chart(origin, moves, inverse, self.lower, self.upper), effects, idle
 
-    def _extent(self, frame: Frame) -> Array:
+    def _extent(self, frame: DataScaling) -> Array:
         extent = (self.function.extent - frame.centre[:-1, None]) / frame.unit[:-1, None]
         return extent + (np.ptp(extent, axis=1, keepdims=True) == 0) * np.array([-1.0, 1.0])
 

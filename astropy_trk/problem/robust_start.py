@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._typing import Array
-from ..inputs.data import Data
+from ..data.dataset import Dataset
 from .relation import Relation, RelationBuilder
 
 __all__ = ["build_robustly"]
@@ -36,7 +36,7 @@ def build_robustly(builder: RelationBuilder) -> Relation:
     return relation
 
 
-def _remote(data: Data) -> Array:
+def _remote(data: Dataset) -> Array:
     """Mark rows so far from the rest in an input that a first fit would pass through them."""
     inputs = data.values[:-1]
     low, high = np.quantile(inputs[:, data.detected], [0.15, 0.85], axis=1, keepdims=True)

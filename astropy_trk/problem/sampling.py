@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._typing import Array
-from ..engines.chains import Chains, run_chains
 from ..engines.covariance import laplace_root
 from ..engines.newton import Minima
-from ..engines.proposal import Proposal
 from ..engines.unbounded import Unbounded
+from ..sampling.chains import Chains, run_chains
+from ..sampling.proposal import Proposal
 from .default_priors import DefaultPriors
 from .modes import find_modes, laplace_draws
 from .verdict import Optimum

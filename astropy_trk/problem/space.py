@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._typing import Array
+from ..data.points import Points
 from ..engines.mixture import NARROWEST
 from ..inputs.options import SlopChoice
-from ..likelihood.points import Points
 from .relation import Relation
 from .unknowns import Unknowns
 

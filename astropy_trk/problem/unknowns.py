@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._typing import Array
-from ..inputs.columns import difference_unit
-from ..inputs.data import Data
-from ..inputs.model import ModelFunction
+from ..data.columns import difference_unit
+from ..data.dataset import Dataset
 from ..inputs.options import SlopChoice
 from ..likelihood.layout import Layout
 from ..likelihood.population import split_mixture
 from ..likelihood.residuals import slop_widths
+from ..modeling.function import ModelFunction
 from .relation import Relation
 
 __all__ = ["Entry", "Unknowns", "name_entries"]
@@ -31,7 +31,7 @@ class Entry(NamedTuple):
 
 def name_entries(
     function: ModelFunction,
-    data: Data,
+    data: Dataset,
     slop: SlopChoice,
     tails: Any,
     n_gaussians: int,

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from .._typing import Array
+from ..data.columns import name_rows
 from ..engines.covariance import Curvature, curvature
 from ..engines.curve_checks import SEVERE_SAG, inflates_slop, sag
 from ..engines.scale import agreement
 from ..engines.solve import Solution
-from ..inputs.columns import name_rows
 from ..likelihood.objective import Objective
 from ..likelihood.surfaces import Flat
 from .assemble import Problem

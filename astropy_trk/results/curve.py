@@ -7,7 +7,7 @@ import numpy as np
 from astropy import units as u
 
 from .._typing import Array
-from ..inputs.columns import read_column
+from ..data.columns import read_column
 from ..likelihood.surfaces import Curved
 from ..problem.assemble import Problem
 

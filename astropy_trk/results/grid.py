@@ -10,8 +10,8 @@ from scipy.interpolate import CubicSpline
 
 from .._quiet import quietly
 from .._typing import Array
-from ..engines.grid import Grid, quadrature_weights, respaced
-from ..inputs.columns import difference_unit, with_unit
+from ..data.columns import difference_unit, with_unit
+from ..grid.grid import Grid, quadrature_weights, respaced
 from ..problem.grid_fit import GridFit
 from .posterior import PosteriorResult, probability
 from .tables import column, make_table

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ..inputs.columns import with_unit
+from ..data.columns import with_unit
 from .report import rounded
 from .result import FitResult
 from .tables import column

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..data.columns import name_rows
 from ..engines.curve_checks import sag
-from ..inputs.columns import name_rows
 
 if TYPE_CHECKING:
     from .result import FitResult

@@ -12,7 +12,7 @@ from astropy.table import QTable, Table
 
 from .._quiet import quietly
 from .._typing import Array
-from ..inputs.columns import difference_unit, with_unit
+from ..data.columns import difference_unit, with_unit
 from ..likelihood.surfaces import Flat
 from ..problem.verdict import Optimum
 from .curve import Curve

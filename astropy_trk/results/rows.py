@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from .._typing import Array
-from ..inputs.columns import difference_unit
+from ..data.columns import difference_unit
 from ..problem.verdict import Optimum
 from .tables import column
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from .._typing import Array
+from ..data.columns import difference_unit, with_unit
 from ..engines.extremes import log_scales
 from ..engines.newton import minimise
 from ..engines.scale import ScaleSearch, agreement, find_scale
 from ..engines.scale_roots import Root
-from ..inputs.columns import difference_unit, with_unit
 from ..inputs.options import read_scale, scale_unit
 from ..problem.verdict import Optimum
 from .tables import column

@@ -10,7 +10,7 @@ from astropy.modeling.fitting import Covariance
 from astropy.table import MaskedColumn, QTable
 from astropy.utils.masked import Masked
 
-from ..inputs.columns import with_unit
+from ..data.columns import with_unit
 
 __all__ = ["NamedCovariance", "column", "make_table"]
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 
 from .._typing import Array
-from ..inputs.data import Data
+from ..data.dataset import Dataset
 
 __all__ = ["Thresholds", "find_thresholds"]
 
@@ -38,7 +38,7 @@ class Thresholds:
         return -self.side * np.where(np.isnan(self.own), drawn, self.own)
 
 
-def find_thresholds(data: Data) -> list[Thresholds]:
+def find_thresholds(data: Dataset) -> list[Thresholds]:
     """Return the thresholds of each kind of limit that the data have."""
     found: list[Thresholds] = []
     if data.limit is None:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._typing import Array
+from ..data.dataset import Dataset
 from ..engines.newton import minimise
-from ..inputs.data import Data
 from ..problem.verdict import Optimum
 from ..results.result import FitResult
 
@@ -115,7 +115,7 @@ def _slop_choice(optimum: Optimum) -> Array:
     return np.where(problem.plan.fitted_slop, -1.0, known)
 
 
-def _sorted(data: Data) -> tuple[Array, Array]:
+def _sorted(data: Dataset) -> tuple[Array, Array]:
     """Return all that describes each row, and its weight, in an order that ignores shuffling."""
     limit = np.zeros_like(data.values) if data.limit is None else data.limit
     weights = np.ones(len(data)) if data.weights is None else data.weights

@@ -16,7 +16,7 @@ from astropy.table import QTable, Table
 from astropy.utils.exceptions import AstropyUserWarning
 
 from ..fitters.base import _BaseFitter
-from ..inputs.model import check_model
+from ..modeling.function import check_model
 from ..results.tables import make_table
 from .parallel import run_all
 from .stacking import Cells, cells_of, one_line, stack_cells

@@ -11,11 +11,11 @@ from astropy.utils.exceptions import AstropyUserWarning
 
 from .._quiet import quietly
 from .._typing import Array
+from ..data.dataset import Dataset
+from ..data.points import Points
+from ..data.scaling import scaled_points
 from ..engines.optimum import is_weak
 from ..engines.solve import solve
-from ..inputs.data import Data
-from ..inputs.frame import scaled_points
-from ..likelihood.points import Points
 from ..likelihood.surfaces import Curved, Flat
 from ..problem.assemble import Problem
 from ..problem.verdict import Optimum, judge
@@ -52,7 +52,7 @@ def optimum_of(result: Any, study: str) -> Optimum:
 
 
 @quietly
-def refit(original: Optimum, data: Data) -> Outcome:
+def refit(original: Optimum, data: Dataset) -> Outcome:
     """Fit data on the same axes, with the same choices. Failure is an outcome like any other."""
     try:
         found = _best_fit(original, data)
@@ -94,7 +94,7 @@ def _undetermined(found: Optimum, stds: Array) -> Array:
     return np.isnan(stds) & [e.name in found.open_names or e.state == "tied" for e in entries]
 
 
-def _best_fit(original: Optimum, data: Data) -> Optimum:
+def _best_fit(original: Optimum, data: Dataset) -> Optimum:
     problem = _with_data(original.problem, data)
     if original.concerns or is_weak(problem.objective):
         return judge(problem, solve(problem.plan))
@@ -103,7 +103,7 @@ def _best_fit(original: Optimum, data: Data) -> Optimum:
     return judge(problem, solve(problem.plan)) if found.concerns else found
 
 
-def _with_data(problem: Problem, data: Data) -> Problem:
+def _with_data(problem: Problem, data: Dataset) -> Problem:
     """Swap the data, and keep the coordinates, so that the old solution is a start for the new."""
     old, surface = problem.objective, problem.objective.surface
     points = scaled_points(data, problem.relation.frame)

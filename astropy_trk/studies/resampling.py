@@ -9,8 +9,8 @@ import numpy as np
 from astropy.table import QTable
 
 from .._typing import Array
-from ..inputs.data import Data
-from ..inputs.weights import normalised_weights
+from ..data.dataset import Dataset
+from ..data.weights import normalised_weights
 from ..problem.verdict import Optimum
 from ..results.result import FitResult
 from ..results.scales import Scales
@@ -104,7 +104,7 @@ def _draw(optimum: Optimum, seed: np.random.SeedSequence) -> Outcome:
     )
 
 
-def _take(data: Data, rows: Array) -> Data:
+def _take(data: Dataset, rows: Array) -> Dataset:
     def taken(array: Array | None) -> Any:
         return None if array is None else array.take(rows, axis=-1)
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import linalg, optimize, special
 
 from .._typing import Array
-from ..inputs.data import Data
-from ..inputs.frame import Frame, scaled_points
+from ..data.dataset import Dataset
+from ..data.scaling import DataScaling, scaled_points
 from ..likelihood.objective import Objective
 from ..likelihood.residuals import slop_widths
 from ..likelihood.statistics import STATISTICS
@@ -28,7 +28,7 @@ class Scenario:
 
     # The true value of each of the result's names.
     truth: Array
-    template: Data
+    template: Dataset
     centres: Array
     # The slop's widths below and above the curve.
     minus: Array
@@ -38,7 +38,7 @@ class Scenario:
     tails: float | None
     thresholds: list[Thresholds]
 
-    def draw(self, seed: np.random.SeedSequence) -> Data:
+    def draw(self, seed: np.random.SeedSequence) -> Dataset:
         """Return one simulated data set."""
         random, data = np.random.default_rng(seed), self.template
         errors, scatter = random.standard_normal((2, *self.centres.shape))
@@ -142,7 +142,7 @@ def _excess(objective: Objective, params: Array, shares: Array) -> Array:
     return 0 * shares
 
 
-def _with_errors_on_limits(data: Data) -> Data:
+def _with_errors_on_limits(data: Dataset) -> Dataset:
     """Give a typical error bar to each limit that has none, as it may now be detected."""
     if data.limit is None:
         return data
@@ -154,7 +154,9 @@ def _with_errors_on_limits(data: Data) -> Data:
     return replace(data, minus=minus if data.is_asymmetric else plus, plus=plus)
 
 
-def _true_inputs(optimum: Optimum, data: Data, frame: Frame, normal: Array, slop: Array) -> Array:
+def _true_inputs(
+    optimum: Optimum, data: Dataset, frame: DataScaling, normal: Array, slop: Array
+) -> Array:
     """Return true inputs, in the frame, that noise will spread as widely as the measured ones."""
     points, loose = scaled_points(data, frame), optimum.likelihood.uncertain[:-1]
     measured = points.coords[:-1].copy()
@@ -202,7 +204,7 @@ def _on_curve(optimum: Optimum, inputs: Array) -> Array:
     return centres
 
 
-def _mixing(data: Data) -> Array | None:
+def _mixing(data: Dataset) -> Array | None:
     if not data.correlations:
         return None
     matrix = np.tile(np.eye(len(data.names)), (len(data), 1, 1))

@@ -7,7 +7,7 @@ import numpy as np
 from astropy import units as u
 from astropy.table import MaskedColumn, QTable
 
-from ..inputs.columns import read_column
+from ..data.columns import read_column
 from ..results.tables import column
 
 __all__ = ["Cells", "cells_of", "one_line", "stack_cells"]

@@ -7,7 +7,7 @@ from dropin_fitters import every_fitter, outcome, trk
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from astropy_trk.inputs.weights import density_weights
+from astropy_trk.data.weights import density_weights
 
 
 def slow_weights(x, x_err, rows=slice(None)):

@@ -17,10 +17,10 @@ from numpy.testing import assert_allclose
 from scipy.optimize import least_squares
 
 from astropy_trk import TRKFitter
-from astropy_trk.inputs.calls import real_call
-from astropy_trk.inputs.compiled import compile_bare
-from astropy_trk.inputs.formulas import formula
-from astropy_trk.inputs.structure import copy_model, is_plain
+from astropy_trk.modeling.calls import real_call
+from astropy_trk.modeling.compiled import compile_bare
+from astropy_trk.modeling.formulas import formula
+from astropy_trk.modeling.structure import copy_model, is_plain
 
 # With no slope, nothing measures the slop in x.
 LEVEL = {"Box1D", "Const1D"}

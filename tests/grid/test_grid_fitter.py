@@ -167,7 +167,7 @@ def test_bad_grids(grid, error, message):
 
 
 def test_long_grids_show_progress(capsys, monkeypatch):
-    monkeypatch.setattr("astropy_trk.engines.grid._PROGRESS_DELAY", 0)
+    monkeypatch.setattr("astropy_trk.grid.grid._PROGRESS_DELAY", 0)
     fit(Linear1D(), LINE, RANGES, progress=False)
     assert not capsys.readouterr().err
     fit(Linear1D(), LINE, RANGES)

@@ -11,7 +11,7 @@ from scipy import signal, stats
 from slow_likelihood import simulate_line
 
 from astropy_trk import BayesianSampler, TRKFitter
-from astropy_trk.engines.diagnostics import diagnose
+from astropy_trk.sampling.diagnostics import diagnose
 
 DATA = simulate_line(0)
 
@@ -68,7 +68,7 @@ def test_ctrl_c_keeps_the_samples(monkeypatch):
 
 
 def test_progress_counts_towards_the_target(capsys, monkeypatch):
-    monkeypatch.setattr("astropy_trk.engines.chains._PROGRESS_DELAY", 0)
+    monkeypatch.setattr("astropy_trk.sampling.chains._PROGRESS_DELAY", 0)
     sample(progress=True, ess=1234)
     assert "1234/1234" in capsys.readouterr().err
 

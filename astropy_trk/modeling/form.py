@@ -8,9 +8,9 @@ import numpy as np
 from numpy.polynomial import Polynomial
 
 from .._typing import Array
+from ..data.scaling import DataScaling
 from .calls import close
-from .frame import Frame
-from .model import ModelFunction
+from .function import ModelFunction
 
 __all__ = ["is_flat", "linear_terms", "plane_coefficients", "plane_terms", "polynomial_terms"]
 
@@ -25,7 +25,7 @@ def _far_probes(n_inputs: int) -> Array:
     return signs * random.permuted(np.tile(np.geomspace(1e-2, 1e3, 24), (n_inputs, 1)), axis=1)
 
 
-def plane_coefficients(function: ModelFunction, values: Any, frame: Frame) -> Array:
+def plane_coefficients(function: ModelFunction, values: Any, frame: DataScaling) -> Array:
     """Return the (k, ...) height and slopes, in the frame, of a flat model's (p, ...) values."""
     centre, unit = frame.centre[:-1], frame.unit[:-1]
     # A long lever, so that the slopes stay exact however far the data lie from the origin.
@@ -106,14 +106,14 @@ def linear_terms(
     return terms if close(offset + trials @ basis, actual, 1e-9) else None
 
 
-def plane_terms(function: ModelFunction, frame: Frame) -> Array:
+def plane_terms(function: ModelFunction, frame: DataScaling) -> Array:
     """Return a flat, linear model's (1 + P, k) offset and basis, as a height and slopes."""
     terms = plane_coefficients(function, _unit_vectors(function), frame).T
     terms[1:] = (terms[1:] - terms[0]) / _HUGE
     return terms
 
 
-def polynomial_terms(function: ModelFunction, frame: Frame) -> Array | None:
+def polynomial_terms(function: ModelFunction, frame: DataScaling) -> Array | None:
     """Return a linear model's (1 + P, degree + 1) offset and basis, as powers of x in the frame.
 
     The model is handed a polynomial in place of x, so no digits are lost to a large offset.

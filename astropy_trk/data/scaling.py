@@ -6,20 +6,20 @@ import numpy as np
 
 from .._typing import Array
 from ..likelihood.densities import split_normal_cumulants
-from ..likelihood.points import Points
-from .data import Data
+from .dataset import Dataset
+from .points import Points
 
-__all__ = ["Frame", "choose_frame", "scaled_points"]
+__all__ = ["DataScaling", "choose_frame", "scaled_points"]
 
 
-class Frame(NamedTuple):
+class DataScaling(NamedTuple):
     """Each axis's origin and unit. Units are powers of two, so rescaling rounds nothing."""
 
     centre: Array
     unit: Array
 
 
-def choose_frame(data: Data, *, centred: bool) -> Frame:
+def choose_frame(data: Dataset, *, centred: bool) -> DataScaling:
     """Return a frame in which the data's spread is about one."""
     values = (
         data.values if data.limit is None and data.wild is None else data.values[:, data.typical]
@@ -30,10 +30,10 @@ def choose_frame(data: Data, *, centred: bool) -> Frame:
         if not size.all():
             size = np.where(size > 0, size, np.abs(stand_in).max(axis=1))
     centre = values.mean(axis=1) if centred else np.zeros(len(values))
-    return Frame(centre, np.exp2(np.round(np.log2(size))))
+    return DataScaling(centre, np.exp2(np.round(np.log2(size))))
 
 
-def scaled_points(data: Data, frame: Frame) -> Points:
+def scaled_points(data: Dataset, frame: DataScaling) -> Points:
     """Return the fitted rows in the given frame."""
     shrink = 1 / frame.unit[:, None]
     shift = None

@@ -11,8 +11,8 @@ from astropy.modeling.fitting import UnsupportedConstraintError
 from astropy.modeling.spline import Spline1D
 
 from .._typing import Array
+from ..data.dataset import Dataset
 from .calls import OUT_OF_DOMAIN, Evaluator, close, real_call
-from .data import Data
 from .evaluators import candidates, choose_evaluator, one_by_one
 from .implied_units import copy_units
 from .model_units import Agreement, agree_units
@@ -59,7 +59,7 @@ def _jitter(size: int) -> Array:
 class ModelFunction:
     """Evaluates a model on plain arrays in the data's units. Parameters keep their own units."""
 
-    def __init__(self, model: Model, data: Data, equivalencies: Mapping | None = None) -> None:
+    def __init__(self, model: Model, data: Dataset, equivalencies: Mapping | None = None) -> None:
         self.kind = type(model)
         self.label = model.name or self.kind.__name__
         self.names: tuple[str, ...] = tuple(model.param_names)

@@ -10,8 +10,8 @@ from astropy import units as u
 from astropy.modeling.core import Model
 
 from .._typing import Array
+from ..data.columns import with_unit
 from .calls import OUT_OF_DOMAIN, Evaluator, close
-from .columns import with_unit
 from .compiled import compile_bare, compile_with_units
 
 __all__ = ["candidates", "choose_evaluator", "one_by_one"]

@@ -8,10 +8,10 @@ from itertools import combinations
 
 import numpy as np
 
-from .._typing import Array
-from .ellipse import Contact, Ellipse
-from .tangent_curve import Score
-from .tangent_polish import Height
+from ..._typing import Array
+from ..ellipse import Contact, Ellipse
+from .curve_search import Score
+from .polish import Height
 
 __all__ = ["touch_surface"]
 

@@ -14,7 +14,7 @@ from .errors import check_definite, read_errors, read_limits
 from .rows import Rows, read_number
 from .weights import density_weights, normalised_weights
 
-__all__ = ["DATA_KEYWORDS", "Data", "read_data"]
+__all__ = ["DATA_KEYWORDS", "Dataset", "read_data"]
 
 _PER_AXIS = {
     "errors": "{}_err",
@@ -27,7 +27,7 @@ DATA_KEYWORDS = {*_SHARED, *(form.format(axis) for form in _PER_AXIS.values() fo
 
 
 @dataclass(frozen=True)
-class Data:
+class Dataset:
     """N rows on k axes, in the user's units. Arrays are (k, N), with the output last."""
 
     names: tuple[str, ...]
@@ -84,7 +84,7 @@ class Data:
 
 def read_data(
     x: Any, y: Any, z: Any, options: Mapping[str, Any], *, n_inputs: int, filter_non_finite: bool
-) -> Data:
+) -> Dataset:
     """Check the data arguments, given the keywords of the call as ``options``."""
     if unknown := sorted(set(options) - DATA_KEYWORDS):
         raise TypeError(f"Unexpected keyword argument '{unknown[0]}'.")
@@ -137,7 +137,7 @@ def read_data(
     slop_factor = None
     if any(factor is not None for factor in factors):
         slop_factor = kept(np.array([np.ones(rows.size) if f is None else f for f in factors]))
-    return Data(
+    return Dataset(
         names,
         # Nothing can be calculated from a unit that astropy could not parse.
         tuple(None if isinstance(unit, u.UnrecognizedUnit) else unit for unit in units),

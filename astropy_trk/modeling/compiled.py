@@ -13,8 +13,8 @@ from astropy import units as u
 from astropy.modeling.core import CompoundModel, Model
 
 from .._typing import Array
+from ..data.columns import with_unit
 from .calls import Evaluator, close, in_unit
-from .columns import with_unit
 from .formulas import formula
 from .structure import OPERATORS, held_inputs
 

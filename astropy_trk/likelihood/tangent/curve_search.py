@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._typing import Array
-from .ellipse import Contact, Ellipse
-from .tangent_polish import Height, Polished, Targets, differentiate, follow, polish
+from ..._typing import Array
+from ..ellipse import Contact, Ellipse
+from .polish import Height, Polished, Targets, differentiate, follow, polish
 
 __all__ = ["Score", "touch_curve"]
 

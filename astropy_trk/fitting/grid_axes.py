@@ -9,7 +9,7 @@ import numpy as np
 from astropy import units as u
 
 from .._typing import Array
-from .columns import read_column
+from ..data.columns import read_column
 
 __all__ = ["check_size", "default_count", "read_axis"]
 

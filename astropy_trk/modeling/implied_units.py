@@ -14,9 +14,9 @@ from astropy.modeling.core import CompoundModel, Model
 from astropy.modeling.functional_models import Multiply, RedshiftScaleFactor, Scale, Shift
 
 from .._typing import Array
+from ..data.columns import difference_unit, with_unit
 from ..models import AngleLine1D
 from .calls import real_call
-from .columns import difference_unit, with_unit
 from .structure import held_inputs, leaves
 
 __all__ = ["adopt_units", "copy_units", "has_units", "infer_units"]

@@ -9,8 +9,8 @@ from astropy import units as u
 from astropy.modeling.core import Model
 
 from .._typing import Array
+from ..data.columns import difference_unit
 from .calls import OUT_OF_DOMAIN, close, real_call
-from .columns import difference_unit
 from .implied_units import adopt_units, has_units, infer_units
 from .structure import copy_model, leaves
 

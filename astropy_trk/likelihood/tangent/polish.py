@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._typing import Array
-from .ellipse import Contact
+from ..._typing import Array
+from ..ellipse import Contact
 
 __all__ = ["Height", "Polished", "Targets", "differentiate", "follow", "polish"]
 

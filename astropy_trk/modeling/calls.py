@@ -9,7 +9,7 @@ from astropy.modeling.core import Model
 from astropy.modeling.parameters import ParameterError
 
 from .._typing import Array
-from .columns import difference_unit, with_unit
+from ..data.columns import difference_unit, with_unit
 
 __all__ = ["OUT_OF_DOMAIN", "Evaluator", "close", "in_unit", "real_call"]
 

@@ -1,0 +1,1 @@
+"""Check columns and errors, strip their units, and centre and rescale them."""

@@ -1,0 +1,1 @@
+"""Evaluate an objective on a grid. Nothing here knows what its parameters mean."""

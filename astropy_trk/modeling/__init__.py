@@ -1,0 +1,1 @@
+"""Turn an astropy Model into a batched function, and that into a relation to fit."""

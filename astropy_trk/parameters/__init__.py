@@ -1,0 +1,1 @@
+"""The names, bounds, transforms and priors of whatever is fitted."""

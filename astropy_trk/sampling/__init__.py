@@ -1,0 +1,1 @@
+"""Sample an objective. Nothing here knows what its parameters mean."""
