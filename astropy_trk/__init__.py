@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 # astropy must load its fitter plugins before this package is half-way through loading them.
 import astropy.modeling  # noqa: F401
 
+from .exceptions import FitWarning
 from .fitters.grid import Chi2GridFitter
 from .fitters.optimisers import MaxLikelihoodFitter, TRKFitter
 from .fitters.sampler import BayesianSampler
@@ -23,6 +24,7 @@ __all__ = [
     "BayesianSampler",
     "Chi2GridFitter",
     "FitResult",
+    "FitWarning",
     "GridResult",
     "MaxLikelihoodFitter",
     "SamplerResult",

@@ -21,9 +21,6 @@ def quietly(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Re
         with np.errstate(all="ignore"), warnings.catch_warnings():
             # Only BlackBody's, since threads can leak a filter and a wider one would hide ours.
             warnings.filterwarnings("ignore", "Input contains invalid wavelength")
-            # numpy copies short rows into its buffer to broadcast them, at twice the cost of the
-            # arithmetic. errstate restores the size.
-            np.setbufsize(512)
             return function(*args, **kwargs)
 
     return wrapper

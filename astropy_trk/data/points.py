@@ -1,4 +1,4 @@
-"""The data as the likelihood sees them."""
+"""The data as the likelihood sees them: centred, rescaled and free of units."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,6 +8,8 @@ import numpy as np
 from .._typing import Array
 
 __all__ = ["Points"]
+
+_PER_ROW = ("coords", "variance", "shift", "weights", "limit", "slop_factor", "atypical", "precision")
 
 
 @dataclass(frozen=True)
@@ -25,8 +27,10 @@ class Points:
     limit: Array | None = None
     # Factor on each slop's variance.
     slop_factor: Array | None = None
-    # Rows that take no part in the summaries from which starts and step sizes come.
-    wild: Array | None = None
+    # Outliers and rows with huge errors. They are fitted, but do not choose starts or sizes.
+    atypical: Array | None = None
+    # Where the error bars are very unequal, each row's inverse variance about the first fit.
+    precision: Array | None = None
 
     def __len__(self) -> int:
         return self.coords.shape[1]
@@ -37,25 +41,35 @@ class Points:
 
     def take(self, rows: Array | slice) -> "Points":
         """Return the given rows."""
-        names = ("coords", "variance", "shift", "weights", "limit", "slop_factor", "wild")
-        arrays = {name: getattr(self, name) for name in names}
-        return replace(
-            self,
+        arrays = {name: getattr(self, name) for name in _PER_ROW}
+        return Points(
             cross={pair: value[rows] for pair, value in self.cross.items()},
             **{name: value[..., rows] for name, value in arrays.items() if value is not None},
         )
 
+    def sample(self, size: int) -> "Points":
+        """Return at most ``size`` rows, spread evenly along the first axis whatever their order."""
+        if len(self) <= size:
+            return self
+        order = np.lexsort(self.coords[::-1])
+        return self.take(order[((np.arange(size) + 0.5) * (len(self) / size)).astype(int)])
+
     def total(self, terms: Array) -> Array:
         """Return the weighted sum over the last axis."""
-        return terms @ self._weights
+        return terms @ self.row_weights
 
     def mean(self, terms: Array) -> Array:
-        """Return the weighted mean over the last axis."""
-        return self.total(terms) / self.count
+        """Return the weighted mean over the last axis, with ``precision`` as a weight too."""
+        return terms @ self._shares
 
     @cached_property
-    def _weights(self) -> Array:
+    def row_weights(self) -> Array:
         return np.ones(len(self)) if self.weights is None else self.weights
+
+    @cached_property
+    def _shares(self) -> Array:
+        weights = self.row_weights if self.precision is None else self.row_weights * self.precision
+        return weights / weights.sum()
 
     @cached_property
     def count(self) -> float:
@@ -68,27 +82,46 @@ class Points:
         return np.empty(0, int) if self.limit is None else np.flatnonzero(self.limit.any(axis=0))
 
     @cached_property
-    def detections(self) -> "Points":
-        """The rows that are not limits."""
-        if self.limit is None:
-            return self
-        return replace(self.take(self.limit.sum(axis=0) == 0), limit=None)
+    def is_detection(self) -> Array:
+        return np.ones(len(self), bool) if self.limit is None else ~self.limit.any(axis=0)
 
     @cached_property
+    def is_informative(self) -> Array:
+        return np.ones(len(self), bool) if self.atypical is None else ~self.atypical
+
+    @cached_property
+    def is_typical(self) -> Array:
+        return self.is_detection if self.atypical is None else self.is_detection & ~self.atypical
+
+    @property
+    def detections(self) -> "Points":
+        """The rows that are not limits."""
+        return self if self.limit is None else self._detections
+
+    @cached_property
+    def _detections(self) -> "Points":
+        return replace(self.take(self.is_detection), limit=None)
+
+    @property
     def typical(self) -> "Points":
-        """The detections that are not wild."""
-        points = self.detections
-        return points if points.wild is None else replace(points.take(~points.wild), wild=None)
+        """The detections that are not atypical."""
+        return self.detections if self.atypical is None else self._typical
+
+    @cached_property
+    def _typical(self) -> "Points":
+        return replace(self.take(self.is_typical), limit=None, atypical=None)
 
     @cached_property
     def mean_variance(self) -> Array:
         """Each axis's mean squared error bar."""
-        return self.detections.mean(self.detections.variance)
+        return self.typical.mean(self.typical.variance)
 
     @cached_property
     def mean_slop_factor(self) -> Array:
         """Each axis's mean factor on the slop's variance, or 1 where all are zero."""
-        factors = np.ones(self.n_axes) if self.slop_factor is None else self.mean(self.slop_factor)
+        if self.slop_factor is None:
+            return np.ones(self.n_axes)
+        factors = self.mean(self.slop_factor)
         return np.where(factors > 0, factors, 1.0)
 
     @cached_property
@@ -97,16 +130,24 @@ class Points:
 
     @cached_property
     def moments(self) -> tuple[Array, Array]:
-        """The detections' weighted mean and covariance."""
+        """The typical rows' weighted mean and covariance."""
         points = self.typical
         mean = points.mean(points.coords)
         offsets = points.coords - mean[:, None]
-        weighted = offsets if points.weights is None else offsets * points.weights
-        return mean, np.einsum("in,jn->ij", weighted, offsets) / points.count
+        return mean, np.einsum("in,jn->ij", offsets * points._shares, offsets)
 
     @cached_property
     def spread(self) -> Array:
         """Each axis's standard deviation, or a stand-in where its values are all equal."""
-        variance = np.diag(self.moments[1])
+        # One very precise row would shrink a spread that was weighted by precision to nothing.
+        points = self if self.precision is None else replace(self, precision=None)
         stand_in = np.where(self.mean_variance > 0, self.mean_variance, 1.0)
-        return np.sqrt(np.where(np.ptp(self.typical.coords, axis=1) > 0, variance, stand_in))
+        varies = np.ptp(self.typical.coords, axis=1) > 0
+        return np.sqrt(np.where(varies, points.moments[1].diagonal(), stand_in))
+
+    @cached_property
+    def unexplained(self) -> float:
+        """The share of the output's variance that the best plane leaves."""
+        covariance = self.moments[1]
+        slopes = np.linalg.lstsq(covariance[:-1, :-1], covariance[:-1, -1], rcond=None)[0]
+        return float(1 - slopes @ covariance[:-1, -1] / covariance[-1, -1])

@@ -2,21 +2,24 @@
 
 import warnings
 from collections.abc import Mapping
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 from astropy.modeling.core import Model
 from astropy.modeling.fitting import Fitter
-from astropy.utils.exceptions import AstropyUserWarning
 
 from .._quiet import quietly
 
 if TYPE_CHECKING:
     from ..data.dataset import Dataset
-    from ..inputs.options import Options
+    from ..fitting.options import Options
     from ..modeling.function import ModelFunction
     from ..results.result import FitResult
 
 __all__ = ["_BaseFitter"]
+
+# No fit that is getting anywhere needs more.
+_MOST_ITERATIONS = 100_000
 
 
 class _BaseFitter(Fitter):
@@ -66,7 +69,7 @@ class _BaseFitter(Fitter):
         slop_y_factor: Any = None,
         slop_z_factor: Any = None,
         point_weights: Any = None,
-        maxiter: int = 200,
+        maxiter: int | None = 200,
         filter_non_finite: bool = False,
         inplace: bool = False,
         equivalencies: Any = None,
@@ -106,7 +109,7 @@ class _BaseFitter(Fitter):
             Relative weights on the points' log likelihoods. ``"density"`` gives every stretch of
             x an equal say.
         maxiter : int, optional
-            The most iterations in each optimisation.
+            The most iterations in each optimisation. None, or more than 100,000, means 100,000.
         filter_non_finite : bool, optional
             Leave out rows that hold NaN or infinity, which are otherwise an error.
         inplace : bool, optional
@@ -129,8 +132,9 @@ class _BaseFitter(Fitter):
         self._reset()
         options = self._options()
         check_model(model)
-        if maxiter < 1:
-            raise ValueError(f"maxiter must be at least 1, not {maxiter}.")
+        if not (maxiter is None or (isinstance(maxiter, Real) and maxiter >= 1)):  # type: ignore[operator]
+            raise ValueError(f"maxiter must be at least 1, not {maxiter!r}.")
+        maxiter = int(min(maxiter or _MOST_ITERATIONS, _MOST_ITERATIONS))
         if not (equivalencies is None or isinstance(equivalencies, Mapping)):
             equivalencies = dict.fromkeys(model.inputs, equivalencies)
         keywords = {name: arguments[name] for name in DATA_KEYWORDS}
@@ -140,26 +144,24 @@ class _BaseFitter(Fitter):
         )
 
         @quietly
-        def fit() -> "FitResult":
-            return self._fit(ModelFunction(model, data, equivalencies), data, options, maxiter)
+        def fit() -> tuple["FitResult", Model]:
+            # A new domain would change what a prior or a grid says of a coefficient, and
+            # parallel_fit_dask, which fits in place, keeps the coefficients alone.
+            stated = [given for given in (options.priors, getattr(self, "grid", None)) if given]
+            adopt = not (inplace or any(callable(s) or {*s} & {*model.param_names} for s in stated))
+            function = ModelFunction(model, data, equivalencies, adopt_domains=adopt)
+            result = self._fit(function, data, options, maxiter)
+            self.fit_info.update(result.fit_info())
+            return result, result.write_model(model if inplace else None)
 
-        result = fit()
-        fitted = result._fitted_model(model if inplace else None)
-        self.result = result
-        concerns = " ".join(result._optimum.concerns)
-        self.fit_info.update(
-            x=result._optimum.values[result._optimum.problem.function.free],
-            param_cov=fitted.cov_matrix.cov_matrix.copy(),
-            success=result.converged,
-            message=concerns or "The fit converged.",
-            nit=result._optimum.solution.fit.iterations,
-        )
-        if concerns:
-            warnings.warn(concerns, AstropyUserWarning, stacklevel=2)
+        self.result, fitted = fit()
+        self.fit_info.param_cov = fitted.cov_matrix.cov_matrix.copy()
+        for warning in self.result.warnings:
+            warnings.warn(warning, stacklevel=2)
         return fitted
 
     def _options(self) -> "Options":
-        from ..inputs.options import Options
+        from ..fitting.options import Options
 
         return Options(**{name: getattr(self, name) for name in self._option_names})
 
@@ -167,15 +169,14 @@ class _BaseFitter(Fitter):
         from scipy.optimize import OptimizeResult
 
         self.result = None
-        self.fit_info = OptimizeResult(x=None, param_cov=None, success=None, message=None, nit=None)
+        self.fit_info = OptimizeResult(
+            dict.fromkeys(("x", "param_cov", "success", "status", "message", "fun", "nit", "nfev"))
+        )
 
     def _fit(
         self, function: "ModelFunction", data: "Dataset", options: "Options", maxiter: int
     ) -> "FitResult":
-        from ..engines.solve import solve
-        from ..problem.assemble import assemble
-        from ..problem.verdict import judge
+        from ..fitting.optimum import fit_optimum
         from ..results.result import FitResult
 
-        problem = assemble(function, data, options, maxiter)
-        return FitResult(judge(problem, solve(problem.plan)))
+        return FitResult(fit_optimum(function, data, options, maxiter))

@@ -7,7 +7,7 @@ from .base import _BaseFitter
 
 if TYPE_CHECKING:
     from ..data.dataset import Dataset
-    from ..inputs.options import Options
+    from ..fitting.options import Options
     from ..modeling.function import ModelFunction
     from ..results.grid import GridResult
 
@@ -75,7 +75,7 @@ class Chi2GridFitter(_BaseFitter):
     def _fit(
         self, function: "ModelFunction", data: "Dataset", options: "Options", maxiter: int
     ) -> "GridResult":
-        from ..problem.grid_fit import fit_grid
+        from ..fitting.grid_fit import fit_grid
         from ..results.grid import GridResult
 
         return GridResult(

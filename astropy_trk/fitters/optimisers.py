@@ -8,7 +8,7 @@ __all__ = ["MaxLikelihoodFitter", "TRKFitter"]
 
 
 class TRKFitter(_BaseFitter):
-    """Fit a model with the TRK statistic, at the optimum scale.
+    """Fit a model with the TRK likelihood.
 
     For data with error bars on every axis, and more scatter than those explain. That extra
     scatter, called intrinsic by most astronomers and extrinsic in the TRK papers, is the *slop*.
@@ -16,12 +16,18 @@ class TRKFitter(_BaseFitter):
 
     Parameters
     ----------
+    method : {"auto", "tangent", "integral"}, optional
+        ``"tangent"`` is the published formula, at its optimum scale. ``"integral"`` is the exact
+        integral that it approximates. The default uses the integral on curves and with correlated
+        errors. On lines it uses the formula, unless the integral shows that to be biased.
     slop : str or mapping, optional
         Where the slop lies. ``"auto"`` is every axis that has errors, and always the output. The
-        others are ``"all"`` (or ``"both"``), an axis's name, ``"none"`` and ``"asymmetric"``. In
-        a mapping such as ``{"x": 0.02, "y": None}``, a number is known and None is fitted.
+        others are ``"all"`` (or ``"both"``), an axis's name, ``"output"``, ``"none"`` and
+        ``"asymmetric"``. In a mapping
+        such as ``{"x": 0.02, "y": None}``, a number is known and None is fitted.
     scale : "auto", float or `~astropy.units.Quantity`, optional
-        The factor on y, in x/y. With more inputs, a factor for each axis but the first.
+        The formula's factor on y, in x/y, or with more inputs, one for each axis but the first.
+        Giving it selects the formula.
     priors : mapping or callable, optional
         A frozen `scipy.stats` distribution for each named parameter or slop, in its unit in the
         result. Or a function from a mapping of names to values, to their joint log prior. The
@@ -34,7 +40,8 @@ class TRKFitter(_BaseFitter):
     result : `~astropy_trk.FitResult`
         The last fit, or None.
     fit_info : `scipy.optimize.OptimizeResult`
-        The last fit's ``x``, ``param_cov``, ``success``, ``message`` and ``nit``.
+        The last fit's ``x``, ``param_cov``, ``success``, ``status``, ``message``, ``nit``,
+        ``nfev`` and ``fun``, which is the model less the data, over the output's error bars.
 
     References
     ----------
@@ -62,9 +69,9 @@ class TRKFitter(_BaseFitter):
     """
 
     def __init__(
-        self, *, slop: Any = "auto", scale: Any = "auto", priors: Any = None, tails: Any = None
+        self, *, method: str = "auto", slop: Any = "auto", scale: Any = "auto", priors: Any = None, tails: Any = None
     ) -> None:
-        super().__init__(slop=slop, scale=scale, priors=priors, tails=tails)
+        super().__init__(method=method, slop=slop, scale=scale, priors=priors, tails=tails)
 
 
 class MaxLikelihoodFitter(_BaseFitter):
@@ -76,11 +83,12 @@ class MaxLikelihoodFitter(_BaseFitter):
         ``"trk"``; ``"chi2"``, the effective variance with no slop; ``"d05"``, with slop in y;
         ``"r01"``, with slop normal to the curve; or ``"population"``, which has slop in y and
         integrates over a fitted distribution of the true x.
-    slop, scale, priors, tails : optional
+    method, slop, scale, priors, tails : optional
         As for `TRKFitter`. ``slop="auto"`` is the statistic's own. Besides ``"trk"``, only
-        ``"r01"`` has a scale, which is 1 unless given.
+        ``"r01"`` has a scale, which is 1 unless given, and only ``"trk"`` has two methods.
     n_gaussians : {1, 2, 3}, optional
-        For ``"population"``, the Gaussians in the distribution of x. The default chooses by BIC.
+        For the integral, the Gaussians in the distribution of the true x. By default its shape
+        is chosen from the data.
 
     Attributes
     ----------
@@ -106,6 +114,7 @@ class MaxLikelihoodFitter(_BaseFitter):
         self,
         statistic: str = "trk",
         *,
+        method: str = "auto",
         slop: Any = "auto",
         scale: Any = "auto",
         priors: Any = None,
@@ -114,6 +123,7 @@ class MaxLikelihoodFitter(_BaseFitter):
     ) -> None:
         super().__init__(
             statistic=statistic,
+            method=method,
             slop=slop,
             scale=scale,
             priors=priors,

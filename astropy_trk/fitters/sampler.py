@@ -1,17 +1,20 @@
 """The fitter that samples the posterior."""
 
-from numbers import Integral
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 from .base import _BaseFitter
 
 if TYPE_CHECKING:
     from ..data.dataset import Dataset
-    from ..inputs.options import Options
+    from ..fitting.options import Options
     from ..modeling.function import ModelFunction
     from ..results.sampled import SamplerResult
 
 __all__ = ["BayesianSampler"]
+
+# Chains are kept whole, so these bound the memory that a run can take.
+_MOST_SAMPLES, _MOST_STEPS = 1_000_000, 100_000
 
 
 class BayesianSampler(_BaseFitter):
@@ -23,16 +26,19 @@ class BayesianSampler(_BaseFitter):
 
     Parameters
     ----------
-    statistic, slop, scale, tails, n_gaussians : optional
-        As for `MaxLikelihoodFitter`. The scale is held at its optimum, or as given.
+    statistic, method, slop, scale, tails, n_gaussians : optional
+        As for `MaxLikelihoodFitter`. The method and the kind of population are those that the
+        optimiser chooses, and the formula's scale is held at its optimum, or as given.
     priors : mapping or callable, optional
         As for `TRKFitter`. Other priors are flat within bounds, except that an unbounded slope of
-        a line or plane is uniform in angle, and a fitted ``tails`` is uniform in its inverse.
+        a line, a plane or a broken line is uniform in angle, and a fitted ``tails`` is uniform in
+        its inverse.
     ess : float, optional
         The effective sample size that the worst parameter must reach. Split R-hat must also fall
-        below 1.01.
+        below 1.01. The limit is 1,000,000.
     max_steps : int, optional
         The most steps of the ensemble. Reaching it gives a warning, and ``converged`` is false.
+        More than 100,000 means 100,000.
     seed : int, optional
         Repeats a run exactly. By default a new one is drawn, and kept in ``result.summary``.
     progress : bool, optional
@@ -63,6 +69,7 @@ class BayesianSampler(_BaseFitter):
         self,
         statistic: str = "trk",
         *,
+        method: str = "auto",
         slop: Any = "auto",
         scale: Any = "auto",
         priors: Any = None,
@@ -73,9 +80,9 @@ class BayesianSampler(_BaseFitter):
         seed: int | None = None,
         progress: bool = True,
     ) -> None:
-        if not 1 <= ess < float("inf"):
-            raise ValueError(f"ess must be a number of at least 1, not {ess!r}.")
-        if not max_steps >= 1:
+        if not (isinstance(ess, Real) and 1 <= ess <= _MOST_SAMPLES):
+            raise ValueError(f"ess must be a number from 1 to {_MOST_SAMPLES:,}, not {ess!r}.")
+        if not (isinstance(max_steps, Real) and max_steps >= 1):
             raise ValueError(f"max_steps must be at least 1, not {max_steps!r}.")
         if not (seed is None or (isinstance(seed, Integral) and int(seed) >= 0)):
             raise ValueError(
@@ -84,6 +91,7 @@ class BayesianSampler(_BaseFitter):
         self.ess, self.max_steps, self.seed, self.progress = ess, max_steps, seed, progress
         super().__init__(
             statistic=statistic,
+            method=method,
             slop=slop,
             scale=scale,
             priors=priors,
@@ -96,25 +104,20 @@ class BayesianSampler(_BaseFitter):
     ) -> "SamplerResult":
         from secrets import randbits
 
-        from ..engines.solve import solve
-        from ..problem.assemble import assemble
-        from ..problem.sampling import sample
-        from ..problem.verdict import judge
+        from ..fitting.optimum import fit_optimum
+        from ..fitting.sample import sample
         from ..results.sampled import SamplerResult
 
-        problem = assemble(function, data, options, maxiter)
         # The samples show a flat ridge or a peak on a bound for what they are.
-        optimum = judge(
-            problem, solve(problem.plan), ignored={"bound", "degeneracy", "lean", "wall"}
-        )
-        optimum, samples = sample(
-            optimum,
+        ignored = {"bound", "degeneracy", "asymmetry", "prior edge", "limit", "not Gaussian"}
+        fit, samples = sample(
+            fit_optimum(function, data, options, maxiter, ignored),
             target=self.ess,
-            max_steps=int(self.max_steps),
+            max_steps=int(min(self.max_steps, _MOST_STEPS)),
             seed=randbits(31) if self.seed is None else int(self.seed),
             progress=self.progress,
         )
-        result = SamplerResult(optimum, samples)
+        result = SamplerResult(fit, samples)
         if samples.interrupted:
             self.result = result
             raise KeyboardInterrupt

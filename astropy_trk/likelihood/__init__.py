@@ -1,1 +1,1 @@
-"""The likelihoods, as functions of plain float64 arrays. Nothing here imports astropy."""
+"""The likelihoods, as functions of plain float64 arrays. Each has a folder of its own."""

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from .._typing import Array
+from ..data.split_normal import HALF_NORMAL_MEAN
 
 __all__ = [
     "Skewed",
@@ -20,10 +21,8 @@ __all__ = [
     "normal_score",
     "penalty",
     "skewed_penalty",
-    "split_normal_cumulants",
 ]
 
-_HALF_NORMAL_MEAN = np.sqrt(2 / np.pi)
 # Floors on a standardised width and variance, so that a bar of zero needs no case of its own.
 _NARROWEST, _LEAST_BLUR = 1e-12, 1e-13
 # A fall in -2 ln(density) beyond which nothing is left to count.
@@ -47,12 +46,6 @@ def penalty(square: Array, nu: Any) -> Array:
     return terms
 
 
-def split_normal_cumulants(minus: Any, plus: Any) -> tuple[Any, Any]:
-    """Return the mean and variance of a split normal about its mode."""
-    gap = plus - minus
-    return _HALF_NORMAL_MEAN * gap, (1 - 2 / np.pi) * gap**2 + plus * minus
-
-
 class Split(NamedTuple):
     """A split normal whose mode is zero."""
 
@@ -70,7 +63,7 @@ class Split(NamedTuple):
     def widths(self, side: Array) -> tuple[Array, Array]:
         """Return the width on the given side of the mode, +1 or -1, then that on the other."""
         middle = np.sqrt(self.variance + (1 - 3 * np.pi / 8) * self.mean**2) + _NARROWEST
-        half_gap = side * (self.mean / (2 * _HALF_NORMAL_MEAN))
+        half_gap = side * (self.mean / (2 * HALF_NORMAL_MEAN))
         return middle + half_gap, middle - half_gap
 
 
@@ -89,7 +82,7 @@ class Skewed(NamedTuple):
         """The Gaussian's variance."""
         return np.maximum(1 - sum(part.variance for part in self.parts), _LEAST_BLUR)
 
-    def reach(self, side: Array) -> Array:
+    def tail_variance(self, side: Array) -> Array:
         """Return the variance of the Gaussian that the tail on the given side tends to."""
         return sum(part.widths(side)[0] ** 2 for part in self.parts) + self.blur
 
@@ -144,7 +137,7 @@ def skewed_penalty(z: Array, shape: Skewed, nu: Any = None) -> Array:
     """Return the penalty of a skewed residual."""
     if nu is None:
         return _gaussian_penalty(z, shape)
-    square = z * z / shape.reach(np.copysign(1.0, z))
+    square = z * z / shape.tail_variance(np.copysign(1.0, z))
 
     def ratio(factor: Array) -> Array:
         return np.exp(0.5 * (square * factor**2 - _gaussian_penalty(z * factor, shape)))
@@ -199,7 +192,7 @@ def _tail_rule(start: Array) -> tuple[Array, Array]:
 def _log_tail(z: Array, shape: Skewed, nu: Any) -> Array:
     """Return ln of the probability of lying beyond z, on the side away from zero."""
     side = np.copysign(1.0, z)
-    width = np.sqrt(shape.reach(side))
+    width = np.sqrt(shape.tail_variance(side))
     start = np.abs(z) / width
 
     def gaussian_tail(start: Array) -> Array:
@@ -224,13 +217,7 @@ def _log_tail(z: Array, shape: Skewed, nu: Any) -> Array:
 
 def _mills(z: Array) -> Array:
     """Return the Gaussian probability beyond z, over exp(-z**2 / 2)."""
-    # Faster than erfcx. Before the product overflows, the asymptote takes over.
-    near = np.minimum(z, 36.0)
-    ratio = special.ndtr(-near) * np.exp(0.5 * near * near)
-    if (z > 36).any():
-        far = np.maximum(z, 36.0)
-        ratio *= (36 + 1 / 36) / (far + 1 / far)
-    return ratio
+    return 0.5 * special.erfcx(z * np.sqrt(0.5))
 
 
 def _gaussian_penalty(z: Array, shape: Skewed) -> Array:

@@ -7,10 +7,10 @@ import numpy as np
 
 from .._typing import Array
 
-__all__ = ["Contact", "Ellipse", "Projection"]
+__all__ = ["Ellipse", "Projection", "Tangent"]
 
 
-class Contact(NamedTuple):
+class Tangent(NamedTuple):
     """Each point's tangent: the residual from it along the output, and its slope per input."""
 
     residual: Array
@@ -18,12 +18,17 @@ class Contact(NamedTuple):
 
 
 class Projection(NamedTuple):
-    """The normal n = (-slopes, 1), the vector Cn, V = n'Cn, and the squared scales."""
+    """The normal n = (-slopes, 1), the direction Cn, the variance n'Cn, and the squared scales."""
 
     normal: list[Any]
-    stretch: list[Any]
+    direction: list[Any]
     variance: Array
     scales: Sequence[Any]
+
+    def offsets(self, residual: Array) -> list[Any]:
+        """Return how far each point lies from its tangent point, on each axis."""
+        reach = residual / self.variance
+        return [0.0 * reach if part is None else part * reach for part in self.direction]
 
 
 class Ellipse(NamedTuple):
@@ -39,17 +44,21 @@ class Ellipse(NamedTuple):
     def project(self, slopes: Sequence[Array]) -> Projection:
         """Return the ellipse as seen along the normal of a tangent."""
         normal: list[Any] = [-slope for slope in slopes]
-        stretch = [None if v is None else n * v for n, v in zip(normal, self.variance)]
+        direction = [None if v is None else n * v for n, v in zip(normal, self.variance)]
         normal.append(1.0)
-        stretch.append(self.variance[-1])
+        direction.append(self.variance[-1])
         for (i, j), covariance in self.cross.items():
-            stretch[i] = stretch[i] + covariance * normal[j]
-            stretch[j] = stretch[j] + covariance * normal[i]
-        variance: Any = stretch[-1]
-        for n, part in zip(normal[:-1], stretch):
+            direction[i] = direction[i] + covariance * normal[j]
+            direction[j] = direction[j] + covariance * normal[i]
+        variance: Any = direction[-1]
+        for n, part in zip(normal[:-1], direction):
             if part is not None:
                 variance = n * part + variance
-        return Projection(normal, stretch, variance, self.scales)
+        return Projection(normal, direction, variance, self.scales)
+
+    def entry(self, i: int, j: int) -> Any:
+        """Return one entry of C, or None where it is zero."""
+        return self.variance[i] if i == j else self.cross.get((min(i, j), max(i, j)))
 
     def pick(self, shape: tuple[int, int], index: Any) -> "Ellipse":
         """Return the entries at ``index``, after broadcasting to ``shape``."""

@@ -1,12 +1,13 @@
-"""From each point's residual to its term in -2 ln L, with skews, limits and heavy tails."""
+"""The density of a residual from a tangent, with skews, limits and heavy tails."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._typing import Array
 from ..data.points import Points
+from ..data.split_normal import split_cumulants, split_widths
 from .densities import (
     Skewed,
     Split,
@@ -15,61 +16,81 @@ from .densities import (
     normal_score,
     penalty,
     skewed_penalty,
-    split_normal_cumulants,
 )
 from .ellipse import Projection
-from .layout import Layout
-from .statistics import Statistic
 
-__all__ = ["residual_pulls", "residual_terms", "slop_widths"]
+__all__ = ["Scatter", "Shapes", "limit_sides", "residual_penalty", "residual_pulls", "standard_penalty"]
 
-_Shapes = list[tuple[Any, Skewed]]
-
-
-def slop_widths(variance: Array, lean: Array) -> tuple[Array, Array]:
-    """Return the widths below and above of a split normal with this variance and lean."""
-    width = np.sqrt(variance / split_normal_cumulants(1 - lean, 1 + lean)[1])
-    return width * (1 - lean), width * (1 + lean)
+# Skewed distributions, each with the weight to give its penalty. A symmetric residual has none.
+Shapes = list[tuple[Any, Skewed]]
 
 
-def residual_terms(
-    residual: Array,
-    projection: Projection,
-    params: Array,
-    layout: Layout,
-    points: Points,
-    statistic: Statistic,
+class Scatter(NamedTuple):
+    """The slop's variance and asymmetry on each axis, and Student's nu, as (K, 1) arrays."""
+
+    variances: list[Any]
+    asymmetry: list[Any] | None
+    nu: Any
+
+    def skewed_parts(self, axis: int, errors: Any, shift: Any, factor: Any) -> list[Split]:
+        """Return the split normals in a measurement less its true value, on one axis."""
+        # Error bars say where the truth lies about the measurement, hence the sign.
+        parts = [] if shift is None or not shift.any() else [Split(-shift, errors)]
+        if self.asymmetry is not None and np.any(self.asymmetry[axis]):
+            variance = self.variances[axis] * (1.0 if factor is None else factor)
+            parts.append(Split(*split_cumulants(*split_widths(variance, self.asymmetry[axis]))))
+        return parts
+
+
+def standard_penalty(z: Array, shapes: Shapes, nu: Any, side: Any = None) -> Array:
+    """Return -2 ln of the density at a standardised residual, or with a ``side``, beyond it."""
+    if side is not None:
+        return _blend(censored_penalty, z, shapes, nu, side) if shapes else censored_penalty(z, None, nu, side)
+    return _blend(skewed_penalty, z, shapes, nu) if shapes else penalty(z * z, nu)
+
+
+def residual_penalty(
+    residual: Array, variance: Array, normal: Sequence[Any], scatter: Scatter, points: Points
 ) -> Array:
-    """Return each point's -2 ln L."""
-    nu = 1 / params[:, layout.tails] if layout.has_tails else None
-    shapes = _shapes(params, layout, points, projection)
-    if not shapes:
+    """Return each row's r**2 / V, or what stands for it. A limit's is its whole term."""
+    shapes, censored = _shapes(variance, normal, scatter, points), points.censored
+    if not (shapes or len(censored)):
         square = residual * residual
-        square /= projection.variance
-        terms = penalty(square, nu)
-    else:
-        z = residual / np.sqrt(projection.variance)
-        terms = _blend(skewed_penalty, z, shapes, nu)
-    if statistic.term is not None:
-        terms += statistic.term(projection)
-    if len(points.censored):
-        terms[:, points.censored] = _limit_terms(residual, projection, points, shapes, nu)
+        square /= variance
+        return penalty(square, scatter.nu)
+    z = residual / np.sqrt(variance)
+    if len(censored) == len(points):
+        return standard_penalty(z, shapes, scatter.nu, limit_sides(normal, points))
+    terms = standard_penalty(z, shapes, scatter.nu)
+    if len(censored):
+
+        def pick(value: Any) -> Array:
+            return value if np.shape(value)[-1:] in ((), (1,)) else value.take(censored, -1)
+
+        shapes = [(pick(weight), shape.select(pick)) for weight, shape in shapes]
+        side = pick(limit_sides(normal, points))
+        terms[..., censored] = standard_penalty(pick(z), shapes, scatter.nu, side)
     return terms
 
 
-def residual_pulls(
-    residual: Array, projection: Projection, params: Array, layout: Layout, points: Points
-) -> Array:
+def residual_pulls(residual: Array, projection: Projection, scatter: Scatter, points: Points) -> Array:
     """Return each residual in standard deviations, of an equally likely Gaussian if skewed."""
-    shapes = _shapes(params, layout, points, projection)
+    shapes = _shapes(projection.variance, projection.normal, scatter, points)
     z = residual / np.sqrt(projection.variance)
     return _blend(normal_score, z, shapes) if shapes else z
 
 
-def _blend(function: Callable[..., Array], z: Array, shapes: _Shapes, *more: Any) -> Array:
+def limit_sides(normal: Sequence[Any], points: Points) -> Any:
+    """Return +1 where a row's true residual lies below its measured one, and -1 where above."""
+    assert points.limit is not None
+    return sum(side * np.copysign(1.0, n) for side, n in zip(points.limit, normal) if side.any())
+
+
+def _blend(function: Callable[..., Array], z: Array, shapes: Shapes, *more: Any) -> Array:
     """Return the weighted sum of ``function(z, shape, *more)``, each only where it has weight."""
     if len(shapes) == 1:
         return function(z, shapes[0][1], *more)
+    z = np.broadcast_arrays(z, *(weight for weight, _ in shapes))[0]
     total = np.zeros(z.shape)
     for weight, shape in shapes:
         used = np.broadcast_to(weight > 0, z.shape)
@@ -82,46 +103,20 @@ def _blend(function: Callable[..., Array], z: Array, shapes: _Shapes, *more: Any
     return total
 
 
-def _shapes(params: Array, layout: Layout, points: Points, projection: Projection) -> _Shapes:
-    """Describe the standardised residual's asymmetry. The list is empty if it has none."""
-    if points.shift is None and not layout.has_lean:
+def _shapes(variance: Array, normal: Sequence[Any], scatter: Scatter, points: Points) -> Shapes:
+    """Describe the standardised residual's asymmetry."""
+    if points.shift is None and scatter.asymmetry is None:
         return []
     parts = []
-    for axis, n in enumerate(projection.normal):
-        if points.shift is not None and points.shift[axis].any():
-            # The true value lies on the curve, so the residual is minus its offset.
-            parts.append((Split(points.shift[axis], points.variance[axis]), -n))
-        if layout.has_lean and (lean := params[:, layout.lean][:, axis, None]).any():
-            widths = slop_widths(params[:, layout.slop][:, axis, None], lean)
-            factor = 1.0 if points.slop_factor is None else np.sqrt(points.slop_factor[axis])
-            parts.append((Split(*split_normal_cumulants(*widths)), n * factor))
+    for axis, n in enumerate(normal):
+        shift, factor = (None if a is None else a[axis] for a in (points.shift, points.slop_factor))
+        parts += [(part, n) for part in scatter.skewed_parts(axis, points.variance[axis], shift, factor)]
     if not parts:
         return []
-    apart, normal, mean = projection.variance, projection.normal, None
+    mean = None
     if points.cross:
         # A correlation stretches the residual's distribution about its mean, and keeps its shape.
-        mean = sum(part.mean * factor for part, factor in parts) / np.sqrt(apart)
-        apart = apart - 2 * sum(normal[i] * normal[j] * c for (i, j), c in points.cross.items())
-    shrink = 1 / np.sqrt(apart)
-    return combine_splits([part.times(factor * shrink) for part, factor in parts], mean)
-
-
-def _limit_terms(
-    residual: Array, projection: Projection, points: Points, shapes: _Shapes, nu: Any
-) -> Array:
-    """Return -2 ln of the probability that each censored point lies beyond its limit."""
-    assert points.limit is not None
-
-    def censored(value: Any) -> Array:
-        return value if np.shape(value)[-1:] in ((), (1,)) else value.take(points.censored, -1)
-
-    side: Any = sum(
-        limit * np.copysign(1.0, censored(n))
-        for limit, n in zip(points.limit[:, points.censored], projection.normal)
-        if limit.any()
-    )
-    z = censored(residual) / np.sqrt(censored(projection.variance))
-    if not shapes:
-        return censored_penalty(z, None, nu, side)
-    shapes = [(censored(weight), shape.select(censored)) for weight, shape in shapes]
-    return _blend(censored_penalty, z, shapes, nu, side)
+        mean = sum(part.mean * n for part, n in parts) / np.sqrt(variance)
+        variance = variance - 2 * sum(normal[i] * normal[j] * c for (i, j), c in points.cross.items())
+    shrink = 1 / np.sqrt(variance)
+    return combine_splits([part.times(n * shrink) for part, n in parts], mean)

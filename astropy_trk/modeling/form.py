@@ -25,9 +25,9 @@ def _far_probes(n_inputs: int) -> Array:
     return signs * random.permuted(np.tile(np.geomspace(1e-2, 1e3, 24), (n_inputs, 1)), axis=1)
 
 
-def plane_coefficients(function: ModelFunction, values: Any, frame: DataScaling) -> Array:
-    """Return the (k, ...) height and slopes, in the frame, of a flat model's (p, ...) values."""
-    centre, unit = frame.centre[:-1], frame.unit[:-1]
+def plane_coefficients(function: ModelFunction, values: Any, scaling: DataScaling) -> Array:
+    """Return the (k, ...) height and slopes, as rescaled, of a flat model's (p, ...) values."""
+    centre, unit = scaling.centre[:-1], scaling.unit[:-1]
     # A long lever, so that the slopes stay exact however far the data lie from the origin.
     lever = unit + np.abs(centre)
     inputs = centre[:, None] + np.concatenate([np.zeros((len(unit), 1)), np.diag(lever)], axis=1)
@@ -35,8 +35,8 @@ def plane_coefficients(function: ModelFunction, values: Any, frame: DataScaling)
     heights = function(values, [x.reshape(shape) for x in inputs])
     heights[1:] -= heights[0]
     heights[1:] *= (unit / lever).reshape(shape)
-    heights[0] -= frame.centre[-1]
-    heights /= frame.unit[-1]
+    heights[0] -= scaling.centre[-1]
+    heights /= scaling.unit[-1]
     return heights
 
 
@@ -106,19 +106,19 @@ def linear_terms(
     return terms if close(offset + trials @ basis, actual, 1e-9) else None
 
 
-def plane_terms(function: ModelFunction, frame: DataScaling) -> Array:
+def plane_terms(function: ModelFunction, scaling: DataScaling) -> Array:
     """Return a flat, linear model's (1 + P, k) offset and basis, as a height and slopes."""
-    terms = plane_coefficients(function, _unit_vectors(function), frame).T
+    terms = plane_coefficients(function, _unit_vectors(function), scaling).T
     terms[1:] = (terms[1:] - terms[0]) / _HUGE
     return terms
 
 
-def polynomial_terms(function: ModelFunction, frame: DataScaling) -> Array | None:
-    """Return a linear model's (1 + P, degree + 1) offset and basis, as powers of x in the frame.
+def polynomial_terms(function: ModelFunction, scaling: DataScaling) -> Array | None:
+    """Return a linear model's (1 + P, degree + 1) offset and basis, as powers of x as rescaled.
 
     The model is handed a polynomial in place of x, so no digits are lost to a large offset.
     """
-    x = Polynomial([frame.centre[0], frame.unit[0]])
+    x = Polynomial([scaling.centre[0], scaling.unit[0]])
     try:
         rows = [(function.symbolic(vector, x) + 0 * x).coef for vector in _unit_vectors(function).T]
         terms = np.array([np.pad(row, (0, max(map(len, rows)) - len(row))) for row in rows], float)
@@ -126,9 +126,9 @@ def polynomial_terms(function: ModelFunction, frame: DataScaling) -> Array | Non
     except Exception:
         return None
     terms[1:] = (terms[1:] - terms[0]) / _HUGE
-    centred = (function.probe[0] - frame.centre[0]) / frame.unit[0]
+    centred = (function.probe[0] - scaling.centre[0]) / scaling.unit[0]
     powers = centred ** np.arange(terms.shape[1])[:, None]
     if not close((terms[0] + function.trials @ terms[1:]) @ powers, function.expected, 1e-9):
         return None
-    terms[0, 0] -= frame.centre[-1]
-    return terms / frame.unit[-1]
+    terms[0, 0] -= scaling.centre[-1]
+    return terms / scaling.unit[-1]

@@ -16,7 +16,6 @@ class Priors:
     def __init__(
         self, given: Any, on_parameters: Mapping[str, Any], names: list[str], free: list[str]
     ) -> None:
-        self._names = names
         self.joint: Callable | None = None if isinstance(given, Mapping) else given
         self.single = {name: prior for name, prior in on_parameters.items() if name in free}
         self.single |= given if isinstance(given, Mapping) else {}
@@ -43,9 +42,8 @@ class Priors:
             )
         return float(low), float(high)
 
-    def log_density(self, values: Any, skip: tuple[str, ...] = ()) -> Array:
+    def log_density(self, named: dict[str, Array], skip: tuple[str, ...] = ()) -> Array:
         """Return the log prior, given an array for each name. ``skip`` omits single priors."""
-        named = dict(zip(self._names, values))
         total: Any = 0.0
         for name, prior in self.single.items():
             if name not in skip:

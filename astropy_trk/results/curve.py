@@ -1,67 +1,125 @@
-"""The fitted curve, its slope and its slop at new inputs."""
+"""The fitted curve, its slope and its scatter at new inputs, in the user's units."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from astropy import units as u
+from scipy import special
 
 from .._typing import Array
 from ..data.columns import read_column
-from ..likelihood.surfaces import Curved
-from ..problem.assemble import Problem
+from ..data.split_normal import split_deviates, split_widths
+from ..fitting.record import Fit
+from ..modeling.relation import Plane
 
-__all__ = ["Curve"]
+__all__ = ["FittedCurve"]
+
+# The slop on x is summed over these deviates, and a quantile is then bisected this many times.
+_DEVIATES, _BISECTIONS = np.linspace(-4.5, 4.5, 73), 16
 
 
-class Curve:
-    """Evaluates parameter vectors at given inputs, in the user's units."""
+class FittedCurve:
+    """Its methods take (inputs, M) positions, and some take (K, n) vectors in place of the best."""
 
-    def __init__(self, problem: Problem, inputs: Sequence[Any]) -> None:
-        data = problem.data
+    def __init__(self, fit: Fit) -> None:
+        self._fit, self._likelihood, self._best = fit, fit.solution.likelihood, fit.solution.params[None]
+        self._relation, (self._centre, self._unit) = self._likelihood.relation, fit.solution.problem.start.scaling
+
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether it can be evaluated anywhere but at the data, unlike a convolution."""
+        return self._relation.is_pointwise
+
+    def read(self, inputs: Sequence[Any]) -> Array:
+        """Return the positions that a user gave, as one column or a tuple of them."""
+        data, columns = self._fit.record.data, []
         if len(inputs) == 1 and len(data.names) > 2:
             inputs = inputs[0]
         if len(inputs) != len(data.names) - 1:
-            raise ValueError(
-                f"The model takes the inputs {data.names[:-1]}, but got {len(inputs)}."
-            )
-        columns = [self._read(*named) for named in zip(data.names, data.units, inputs)]
-        self.inputs = np.array(np.broadcast_arrays(*columns)).reshape(len(columns), -1)
-        self._problem, self._frame = problem, problem.relation.frame
-        self._scaled = (self.inputs - self._frame.centre[:-1, None]) / self._frame.unit[:-1, None]
+            raise ValueError(f"The model takes the inputs {data.names[:-1]}, but got {len(inputs)}.")
+        for name, unit, given in zip(data.names, data.units, inputs):
+            values, own, mask = read_column(name, given)
+            if own is not None and not isinstance(own, u.UnrecognizedUnit):
+                values = own.to(unit or u.dimensionless_unscaled, values, u.spectral())
+            columns.append(values if mask is None else np.where(mask, np.nan, values))
+        return np.array(np.broadcast_arrays(*columns)).reshape(len(columns), -1)
 
-    @staticmethod
-    def _read(name: str, unit: Any, given: Any) -> Array:
-        values, own, mask = read_column(name, given)
-        if own is not None and not isinstance(own, u.UnrecognizedUnit):
-            values = own.to(unit or u.dimensionless_unscaled, values, u.spectral())
-        return values if mask is None else np.where(mask, np.nan, values)
-
-    def _heights(self, params: Array, inputs: Array) -> Array:
-        objective = self._problem.objective
-        values = objective.surface.expand(params[:, objective.layout.curve])
-        return objective.surface.height(values[:, :, None], list(inputs))
-
-    def heights(self, params: Array) -> Array:
+    def heights(self, inputs: Array, params: Array | None = None) -> Array:
         """Return the (K, M) curves."""
-        return self._frame.centre[-1] + self._frame.unit[-1] * self._heights(params, self._scaled)
+        return self._centre[-1] + self._unit[-1] * self._heights(params, self._scaled(inputs))
 
-    def changes(self, params: Array, moves: Array) -> Array:
-        """Return the (moves, M) changes in the curve from small moves of one vector."""
-        up, down = (self._heights(params + sign * moves, self._scaled) for sign in (1, -1))
-        return (up - down) * (self._frame.unit[-1] / 2)
+    def slopes(self, inputs: Array) -> Array:
+        """Return the (inputs, M) gradient."""
+        slopes = self._relation.slopes(self._likelihood.coefficients(self._best), self._scaled(inputs))
+        return np.broadcast_arrays(*slopes, inputs[0])[:-1] * (self._unit[-1] / self._unit[:-1, None])
 
-    def slop(self, params: Array) -> Array:
-        """Return the (K, M) standard deviations of the slop, seen along the output."""
-        problem, frame = self._problem, self._frame
-        variances = problem.objective.slop_variances(params).T[:, :, None]
-        total = variances[-1] + np.zeros(self.inputs.shape[1])
-        surface, size = problem.objective.surface, len(self.inputs)
-        for axis, step in enumerate(
-            surface.steps if isinstance(surface, Curved) else np.ones(size)
-        ):
-            if variances[axis].any():
-                move = step * np.eye(size)[axis, :, None]
-                up, down = (self._heights(params, self._scaled + sign * move) for sign in (1, -1))
-                total = total + variances[axis] * ((up - down) / (2 * step)) ** 2
-        return np.sqrt(total) * frame.unit[-1]
+    def deviations(self, inputs: Array) -> Array:
+        """Return F, with a column a position, such that the curve's covariance is F'F."""
+        curve = self._likelihood.parameters["curve"]
+        jacobian = self._relation.jacobian(self._best[:, curve], self._scaled(inputs))[:, 0]
+        return self._fit.root[:, curve] @ jacobian * self._unit[-1]
+
+    def scattered(self, inputs: Array, params: Array, deviates: Array) -> Array:
+        """Return the (K, M) outputs of new objects, given (axes, K, 1) standard normal deviates."""
+        noise = split_deviates(deviates, *self._slop_widths(params))
+        moved = [x - move if move.any() else x for x, move in zip(self._scaled(inputs), noise)]
+        return self._centre[-1] + self._unit[-1] * (self._heights(params, moved) + noise[-1])
+
+    def slop(self, inputs: Array) -> Array:
+        """Return the standard deviation, along the output, of true values at each position."""
+        variances = self._likelihood.slop_variances(self._best)[0] * self._unit**2
+        if not variances[:-1].any():
+            return np.full(inputs.shape[1], np.sqrt(variances[-1]))
+        if not self._is_bent:
+            return np.sqrt(variances[:-1] @ self.slopes(inputs) ** 2 + variances[-1])
+        heights, weights = self._along_slop(inputs)
+        offsets = heights - (weights * heights).sum(axis=0)
+        return np.sqrt((weights * offsets**2).sum(axis=0) * self._unit[-1] ** 2 + variances[-1])
+
+    def envelopes(self, inputs: Array, sigmas: Sequence[float]) -> Array:
+        """Return the (sigmas, 2, M) lower and upper ends of the scatter, about the curve.
+
+        On a curve they are the quantiles, at each x, that those sigmas are of a Gaussian.
+        """
+        widths = np.array(self._slop_widths(self._best))[:, :, 0]
+        levels = np.multiply.outer(sigmas, [-1.0, 1.0])[..., None]
+        if not (self._is_bent and widths[:, 0].any()):
+            lifts = np.vstack([-self.slopes(inputs) if widths[:, :-1].any() else 0 * inputs, np.ones(inputs.shape[1])])
+            widths = widths * self._unit[:, None]
+            return levels * np.sqrt(((lifts * np.where(lifts > 0, widths, widths[::-1])) ** 2).sum(axis=1))
+        heights, weights = self._along_slop(inputs)
+        # Each node stands for its whole cell, which keeps the sum smooth where y has no slop.
+        minus, plus = np.hypot(widths[:, 1, :, None], 0.3 * np.gradient(heights, axis=0)) + 1e-300
+        below, wanted = minus / (minus + plus), special.ndtr(levels)
+        reach = (np.abs(levels) + 1) * widths[:, 1].max()
+        low, high = heights.min(axis=0) - reach, heights.max(axis=0) + reach
+        for _ in range(_BISECTIONS):
+            gap = (middle := (low + high) / 2)[:, :, None] - heights
+            tail = 2 * special.ndtr(-np.abs(gap) / np.where(gap < 0, minus, plus))
+            share = (weights * np.where(gap < 0, below * tail, 1 - (1 - below) * tail)).sum(axis=2)
+            low, high = np.where(share < wanted, middle, low), np.where(share < wanted, high, middle)
+        return ((low + high) / 2 - self._heights(None, self._scaled(inputs))) * self._unit[-1]
+
+    @property
+    def _is_bent(self) -> bool:
+        return len(self._unit) == 2 and not isinstance(self._relation, Plane)
+
+    def _scaled(self, inputs: Array) -> list[Array]:
+        return list((inputs - self._centre[:-1, None]) / self._unit[:-1, None])
+
+    def _heights(self, params: Array | None, scaled: list[Array]) -> Array:
+        params = self._best if params is None else params
+        return self._relation.heights(params[:, self._likelihood.parameters["curve"]], scaled)
+
+    def _slop_widths(self, params: Array) -> tuple[Array, Array]:
+        """Return the (axes, K, 1) widths below and above, on the rescaled axes."""
+        scatter = self._likelihood.scatter(params)
+        return split_widths(np.array(scatter.variances), np.array(scatter.asymmetry or 0.0))
+
+    def _along_slop(self, inputs: Array) -> tuple[Array, Array]:
+        """Return the (nodes, M) heights from which slop in x brings objects, and their shares."""
+        moves = split_deviates(_DEVIATES, *(width[0, 0] for width in self._slop_widths(self._best)))
+        heights = self._heights(None, [self._scaled(inputs)[0] - moves[:, None]])
+        weights = np.exp(-0.5 * _DEVIATES[:, None] ** 2) * np.isfinite(heights)
+        return np.where(weights > 0, heights, heights[len(moves) // 2]), weights / weights.sum(axis=0)

@@ -12,7 +12,7 @@ from .._quiet import quietly
 from .._typing import Array
 from ..data.columns import difference_unit, with_unit
 from ..grid.grid import Grid, quadrature_weights, respaced
-from ..problem.grid_fit import GridFit
+from ..fitting.grid_fit import GridFit
 from .posterior import PosteriorResult, probability
 from .tables import column, make_table
 
@@ -28,7 +28,10 @@ def _read_only(array: Array) -> Array:
 
 
 def _share_inside(room: Array) -> Array:
-    """Return how much of each cell has positive ``room``. Whole cells would beat with its shape."""
+    """Return how much of each cell has positive ``room``.
+
+    Counting whole cells would make the sum jump about as the boundary crosses them.
+    """
     rise = reduce(np.maximum, (np.abs(np.gradient(room, axis=i)) for i in range(room.ndim)))
     # Two widths of ramp cancel the blur that either would cause alone.
     narrow, wide = (np.clip(0.5 + room / (width * rise), 0, 1) for width in (1, 2))
@@ -88,14 +91,18 @@ class GridResult(PosteriorResult):
         """The posterior density in each cell, per unit of each axis. It integrates to 1."""
         return self._requested.posterior
 
+    @property
+    def is_refined(self) -> bool:
+        """Whether `zoom` is a finer grid than the requested one."""
+        return self._grids.refined is not self._grids.requested
+
     @cached_property
     def zoom(self) -> GridView:
         """The refined grid, with its own ``axes``, ``chi2_grid`` and ``posterior``.
 
         With ``refine=False`` it is the requested one.
         """
-        same = self._fit.refined is self._fit.requested
-        return self._requested if same else self._view(self._fit.refined)
+        return self._view(self._grids.refined) if self.is_refined else self._requested
 
     def marginal(self, *names: str) -> QTable:
         """Return the posterior of the named parameters, integrated over the other axes.
@@ -104,7 +111,7 @@ class GridResult(PosteriorResult):
         """
         if not names or len(set(names)) < len(names):
             raise ValueError(f"Name one or more different axes, from {self._marginal_names}.")
-        grid, index = self._fit.refined, [self._place(name) for name in names]
+        grid, index = self._grids.refined, [self._place(name) for name in names]
         density = grid.integrate(grid.density(), index).transpose(np.argsort(np.argsort(index)))
         mesh = np.meshgrid(*(grid.axes[i] for i in index), indexing="ij")
         columns = {name: self._in_unit(name, values.ravel()) for name, values in zip(names, mesh)}
@@ -131,10 +138,10 @@ class GridResult(PosteriorResult):
         """Return the posterior probability where chi-squared is within this of its minimum."""
         grid = self._finest
         least, density = grid.chi2.min(), grid.density()
-        if grid is self._fit.requested:
+        if grid is self._grids.requested:
             density *= grid.chi2 < least + delta_chi2
         else:
-            least = min(least, self._optimum.likelihood(self._optimum.params[None])[0])
+            least = min(least, self.fit.solution.likelihood.deviance(self.fit.solution.minimum.params)[0])
             density *= _share_inside(least + delta_chi2 - grid.chi2)
         return float(grid.integrate(density) / grid.mass)
 
@@ -146,12 +153,8 @@ class GridResult(PosteriorResult):
         It is None unless every free parameter has an axis and a proper prior that the user stated:
         a range, bounds or a distribution. A joint prior's normalisation is unknown, so gives None.
         """
-        fit, problem, optimum = self._fit, self._fit.cells.problem, self._optimum
-        if (
-            fit.cells.profiled.any()
-            or problem.priors.joint
-            or problem.stand_in_variance is not None
-        ):
+        fit, solution, problem = self._grids, self.fit.solution, self.fit.solution.problem
+        if fit.cells.profiled.any() or problem.priors.joint or problem.assumed_variance is not None:
             return None
         total = np.log(fit.refined.mass) - fit.refined.least / 2
         for axis in fit.refined.axes if fit.refined is not fit.requested else ():
@@ -161,48 +164,39 @@ class GridResult(PosteriorResult):
         for name, stated, allowed in zip(fit.cells.names, fit.stated, fit.allowed):
             prior = problem.priors.single.get(name)
             total -= np.log(np.ptp(prior.cdf(allowed) if prior else np.clip(stated, *allowed)))
-        points, unit = optimum.likelihood.points, problem.relation.frame.unit[-1]
-        constants = np.full(len(points), np.log(2 * np.pi * unit**2))
-        if optimum.likelihood.statistic.term is None:
-            # With x errors V depends on the slope, but chi-squared leaves that out: so must this.
-            constants += np.log(
-                optimum.likelihood.geometry(optimum.params[None])[1].variance
-            ).ravel()
-        constants[points.censored] = 0.0
-        total -= points.total(constants) / 2
+        total += solution.likelihood.output_normalisation(solution.params)  # type: ignore[attr-defined]
         return float(total) if np.isfinite(total) else None
 
     @property
-    def _fit(self) -> GridFit:
+    def _grids(self) -> GridFit:
         return self._parts[0]
 
     @property
     def _marginal_names(self) -> list[str]:
-        return self._fit.cells.names
+        return self._grids.cells.names
 
     @property
     def _units(self) -> dict[str, Any]:
-        entries = self._unknowns.entries
-        return {name: entries[self._unknowns.index(name)].unit for name in self._marginal_names}
+        return {name: self.record.unit(name) for name in self._marginal_names}
 
     def _place(self, name: str) -> int:
         return self._marginal_names.index(self._checked(name))
 
     @cached_property
     def _requested(self) -> GridView:
-        return self._view(self._fit.requested)
+        return self._view(self._grids.requested)
 
     def _view(self, grid: Grid) -> GridView:
-        problem = self._fit.cells.problem
-        unit, objective = problem.relation.frame.unit[-1], problem.objective
-        factor = 1.0 if problem.stand_in_variance is None else problem.stand_in_variance * unit**2
-        count = 0 if objective.statistic.term is None else objective.points.detections.count
+        problem = self.fit.solution.problem
+        unit = problem.start.scaling.unit[-1]
+        factor = 1.0 if problem.assumed_variance is None else problem.assumed_variance * unit**2
+        count = 0 if self.statistic == "chi2" else problem.points.detections.count
         return GridView(grid, self._units, factor, 2 * count * np.log(unit))
 
     @cached_property
     def _finest(self) -> Grid:
         """A sharp boundary needs far more cells than a smooth integral does."""
-        fit, grid = self._fit, self._fit.refined
+        fit, grid = self._grids, self._grids.refined
         factor = (fit.cells.max_cells / grid.chi2.size) ** (1 / len(grid.axes))
         if grid is fit.requested or factor < 1.5:
             return grid
@@ -211,10 +205,10 @@ class GridResult(PosteriorResult):
 
     def _curve(self, name: str) -> tuple[Array, Array, Array]:
         """Return a marginal's values, densities and masses, interpolated on a refined grid."""
-        grid, index = self._fit.refined, self._place(name)
+        grid, index = self._grids.refined, self._place(name)
         order = np.argsort(grid.axes[index])
         values, density = grid.axes[index][order], grid.marginals[index][order]
-        if grid is not self._fit.requested:
+        if grid is not self._grids.requested:
             spline = CubicSpline(values, density)
             values = respaced(values, values[0], values[-1], _FINE_NODES)
             density = np.maximum(spline(values), 0.0)
@@ -241,14 +235,14 @@ class GridResult(PosteriorResult):
     def _summary_columns(self) -> dict[str, Any]:
         return {"log_evidence": column(np.nan if self.log_evidence is None else self.log_evidence)}
 
-    def _method_lines(self) -> list[str]:
-        fit = self._fit
+    def _report_lines(self) -> list[str]:
+        fit = self._grids
         line = f"Grid of {' x '.join(str(len(axis)) for axis in fit.requested.axes)} cells"
         if fit.refined is fit.requested:
             line += ", not refined: the values are those of its best cell."
         else:
             line += f", zoomed to {' x '.join(str(len(axis)) for axis in fit.refined.axes)}."
-        if others := [name for name in self._unknowns.free if name not in fit.cells.names]:
+        if others := [name for name in self.fit.solution.likelihood.parameters.free_names if name not in fit.cells.names]:
             line += f" This is a profile: {', '.join(others)} had no axis, and was optimised in"
             line += " each cell."
         if self.log_evidence is not None:

@@ -60,7 +60,7 @@ class PosteriorResult(FitResult):
         return name
 
     def _in_unit(self, name: str, values: Any) -> Any:
-        return with_unit(values, self._unknowns.entries[self._unknowns.index(name)].unit)
+        return with_unit(values, self.record.unit(name))
 
     def _posterior_columns(self) -> dict[str, Any]:
         labels = [
@@ -68,10 +68,11 @@ class PosteriorResult(FitResult):
             "mode",
             *(f"{end}_{n}sigma" for n in _SIGMAS for end in ("lower", "upper")),
         ]
-        rows = np.full((len(self._unknowns.names), len(labels)), np.nan)
-        for name in self._marginal_names:
-            intervals = [end for n in _SIGMAS for end in self._interval(name, probability(n))]
-            rows[self._unknowns.index(name)] = self._median(name), self._mode(name), *intervals
+        rows = np.full((len(self.record.shown), len(labels)), np.nan)
+        for row, (name, *_) in zip(rows, self.record.shown):
+            if name in self._marginal_names:
+                intervals = [end for n in _SIGMAS for end in self._interval(name, probability(n))]
+                row[:] = self._median(name), self._mode(name), *intervals
         return {label: column(values) for label, values in zip(labels, rows.T)}
 
     def _interval_line(self) -> str:

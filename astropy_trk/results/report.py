@@ -1,21 +1,21 @@
-"""The printed report of a result."""
+"""The printed report of a fit. It evaluates the fit, and never makes another."""
 
 from textwrap import fill
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..data.columns import name_rows
-from ..engines.curve_checks import sag
-
-if TYPE_CHECKING:
-    from .result import FitResult
+from ..fitting.record import Fit
+from ..likelihood.tangent.solve import TangentSolution
+from .alternatives import public_scale
+from .rows import Rows
 
 __all__ = ["fit_report", "rounded"]
 
 _WIDTH = 88
 _POOR_P_VALUE = 0.01
-_NOTABLE_BIAS = 3.0  # standard deviations
+_METHODS = {"tangent": "the tangent formula", "integral": "the integral"}
 
 
 def rounded(value: float, std: float) -> str:
@@ -32,46 +32,47 @@ def rounded(value: float, std: float) -> str:
     return f"{value:.{min(first - last, 15)}e}"
 
 
-def fit_report(result: "FitResult") -> str:
+def fit_report(fit: Fit, rows: Rows, more: list[str]) -> str:
     """Return a few lines that say what was fitted, what came out, and what to beware of."""
-    optimum = result._optimum
-    data, function = optimum.problem.data, optimum.problem.function
-    limits, unused = len(data) - data.detected.sum(), len(data.used) - len(data)
-    counts = [
-        f"{count} {label}" for count, label in ((limits, "limits"), (unused, "left out")) if count
-    ]
-    title = f"{result.statistic} fit of {function.label} to {len(data)} points"
-    title = title.replace("trk", "TRK", 1) if result.statistic == "trk" else title
+    record, data = fit.record, fit.record.data
+    counts = {"limits": len(data) - data.detected.sum(), "left out": len(data.used) - len(data)}
+    title = f"{record.statistic.replace('trk', 'TRK')} fit of {record.label} to {len(data)} points"
+    if listed := ", ".join(f"{count} {label}" for label, count in counts.items() if count):
+        title += f" ({listed})"
+    title += f", by {_METHODS[record.method]}"
+    if fit.solution.reason:
+        title += f", since {fit.solution.reason}"
     paragraphs = [
-        *_scale_lines(result),
-        *_slop_lines(result),
-        *_scatter_lines(result),
-        *result._method_lines(),
-        *(f"Warning: {concern}" for concern in optimum.concerns),
+        *_scale_lines(fit),
+        *_slop_lines(fit),
+        *fit.solution.notes(),
+        *_scatter_lines(fit, rows),
+        *more,
+        *(f"Warning: {warning}" for warning in record.warnings),
     ]
-    heading = f"{title} ({', '.join(counts)})" if counts else title
     wrapped = [fill(text, _WIDTH, subsequent_indent="  ") for text in paragraphs]
-    return "\n".join([heading, *_parameter_lines(result), *wrapped])
+    return "\n".join([title, *_parameter_lines(fit), *wrapped])
 
 
-def _parameter_lines(result: "FitResult") -> list[str]:
-    optimum, search = result._optimum, None if result._scales.void else result._scales.search
-    unknowns, two_axes = optimum.problem.unknowns, len(optimum.problem.data.names) == 2
-    if search is not None:
-        extremes = unknowns.values(np.array([root.params for root in search.extremes.values()]))
-    cells = []
-    for index, (entry, value, std) in enumerate(
-        zip(unknowns.entries, optimum.values, result._stds)
-    ):
+def _parameter_lines(fit: Fit) -> list[str]:
+    record, extremes, cells = fit.record, fit.solution.known_extremes(), []
+    if extremes is not None:
+        extremes = fit.solution.likelihood.parameters.values(extremes)
+    for index, (parameter, value, std) in enumerate(zip(record.parameters, record.values, record.stds)):
         spread, remark = f"+/- {rounded(std, std)}" if np.isfinite(std) else "", ""
-        if entry.state in ("fixed", "tied"):
-            remark = f"({entry.state})"
-        elif entry.kind == "model" and search is not None:
-            ends = extremes[index] if two_axes else (extremes[index].min(), extremes[index].max())
-            remark = " to ".join(rounded(end, std) for end in ends)
-            remark = f"({remark} {'from a to b' if two_axes else 'over the extreme fits'})"
-        cells.append((entry.name, rounded(value, std), spread, str(entry.unit or ""), remark))
-    widths = [max(map(len, cells)) for cells in zip(*cells)]
+        if parameter.state in ("fixed", "tied"):
+            remark = f"({parameter.state})"
+        elif parameter.name in record.limits:
+            low, high = record.limits[parameter.name]
+            remark = f"(> {low:.3g}, at 2 sigma)" if np.isinf(high) else f"(< {high:.3g}, at 2 sigma)"
+        elif parameter.block == "curve" and extremes is not None and len(record.data.names) == 2:
+            remark = f"({' to '.join(rounded(end, std) for end in extremes[index])} from a to b)"
+        elif parameter.block == "curve" and extremes is not None:
+            low, high = (rounded(end, std) for end in np.sort(extremes[index])[[0, -1]])
+            remark = f"({low} to {high} over the extreme fits)"
+        if parameter.block != "population":
+            cells.append((parameter.name, rounded(value, std), spread, str(parameter.unit or ""), remark))
+    widths = [max(map(len, column)) for column in zip(*cells)]
     return [
         "  "
         + " ".join(
@@ -89,76 +90,53 @@ def _scale(scale: Any) -> str:
     return "none" if scale is None else f"{scale:.4g}".rstrip()
 
 
-def _scale_lines(result: "FitResult") -> list[str]:
-    if result.scale is None:
+def _scale_lines(fit: Fit) -> list[str]:
+    solution = fit.solution
+    if (scale := public_scale(fit, solution.scales)) is None or not isinstance(solution, TangentSolution):
         return []
-    own, options = result._optimum.solution.search, result._optimum.problem.options
-    if own is None:
-        kind = "as given" if options.has_scale else "fixed"
-    elif len(own.extremes) == 1:
-        kind = "at which the slop lies along one axis"
-    else:
-        kinds = {
-            "optimum": "the optimum",
-            "output": "which is a",
-            "balance": "the balance scale of data with no slop",
-        }
-        kind = kinds.get(own.rule, "from each axis's total scatter")
-    line = f"Scale {_scale(result.scale)}, {kind}"
-    if result.r2_trk is None:
+    stated = "as given" if fit.record.options.has_scale else "fixed"
+    line = f"Scale {_scale(scale)}, {solution.search.rule.value if solution.search else stated}"
+    if solution.known_extremes() is None:
         return [f"{line}."]
-    if not isinstance(result.scale, tuple):
-        line += "; a = {}, b = {}".format(*map(_scale, result.scale_limits))
-    return [f"{line}; R2_TRK = {result.r2_trk:.3f}."]
+    if not isinstance(scale, tuple):
+        a, b = (_scale(public_scale(fit, factors)) for factors in solution.scale_limits() or ())
+        line += f"; a = {a}, b = {b}"
+    return [f"{line}; R2_TRK = {solution.r2_trk():.3f}."]
 
 
-def _slop_lines(result: "FitResult") -> list[str]:
-    problem = result._optimum.problem
-    names, scatter = problem.data.names, problem.objective.statistic.scatter
-    fitted = [name for name, free in zip(names, problem.plan.fitted_slop) if free]
+def _slop_lines(fit: Fit) -> list[str]:
+    problem = fit.solution.problem
+    names, scatter = problem.data.names, problem.statistic.scatter
+    fitted = [name for name, free in zip(names, problem.slop.fitted) if free]
     if not fitted:
         return ["No slop was fitted."]
     if scatter == "normal":
         return ["Slop was fitted normal to the curve, in the scaled axes."]
     line = f"Slop was fitted on {', '.join(fitted[:-2] + [' and '.join(fitted[-2:])])}."
-    if scatter == "axes":
-        choices = [f"'{name}'" for name in names if [name] != fitted]
-        choices += ["'all'"] if len(fitted) < len(names) else []
-        line += f" That choice moves the slope: to change it, pass slop={' or '.join(choices)}."
+    # Exact inputs leave no choice, and on a curve the integral finds where the slop lies.
+    is_a_choice = fit.solution.likelihood.method == "tangent" and problem.uncertain[:-1].any()
+    if scatter == "axes" and is_a_choice:
+        choices = [f"'{n}'" for n, uncertain in zip(names, problem.uncertain) if uncertain and [n] != fitted]
+        choices += ["'auto'"] if len(fitted) < problem.uncertain.sum() else []
+        line += f" That choice moves the fit: to change it, pass slop={' or '.join(choices)}."
     return [line]
 
 
-def _scatter_lines(result: "FitResult") -> list[str]:
-    problem, rows = result._optimum.problem, result._rows
-    lines = []
-    if problem.stand_in_variance is not None:
-        lines.append(
-            "With no error bars, the uncertainties come from the scatter of the residuals."
-        )
+def _scatter_lines(fit: Fit, rows: Rows) -> list[str]:
+    problem, lines = fit.solution.problem, []
+    if problem.assumed_variance is not None:
+        lines.append("With no error bars, the uncertainties come from the scatter of the residuals.")
     if np.isfinite(rows.p_value):
         line = f"Error bars alone: chi2 = {rows.chi2:.1f} for {round(rows.dof, 1)} dof"
         line += f", p = {rows.p_value:.2g}." if rows.p_value > 1e-99 else ", p < 1e-99."
-        if (
-            rows.p_value < _POOR_P_VALUE
-            and not problem.objective.upper[problem.objective.layout.slop].any()
-        ):
-            remedies = (
-                "slop" if problem.objective.uncertain[:-1].any() else "x errors (x_err), slop"
-            )
+        if rows.p_value < _POOR_P_VALUE and not len(problem.slop.axes):
+            remedies = "slop" if problem.uncertain[:-1].any() else "x errors (x_err), slop"
             line += (
                 " That is a poor fit: the error bars do not explain the scatter, so these "
                 f"uncertainties are too small. Try {remedies} or another model."
             )
         lines.append(line)
-    drop = sag(problem.objective, result._optimum.params)
-    if drop * np.sqrt(problem.objective.points.count) > _NOTABLE_BIAS:
-        lines.append(
-            "The curve bends within the points' error ellipses, which its tangents ignore. With so "
-            "many points that can bias the fit by more than its uncertainties. The statistic "
-            "'population' has no such approximation."
-        )
-    if not problem.objective.layout.has_tails and len(far := rows.implausible()):
-        lines.append(
-            f"Implausibly far from the curve: {name_rows(far)}. Check the data, or try tails=4."
-        )
+    if "tails" not in problem.parameters and len(far := rows.implausible()):
+        remedy = "" if problem.assumed_variance is not None else ", or try tails=4"
+        lines.append(f"Implausibly far from the curve: {name_rows(far)}. Check the data{remedy}.")
     return lines

@@ -13,12 +13,17 @@ from astropy.table import QTable, Table
 from .._quiet import quietly
 from .._typing import Array
 from ..data.columns import difference_unit, with_unit
-from ..likelihood.surfaces import Flat
-from ..problem.verdict import Optimum
-from .curve import Curve
+from ..exceptions import FitWarning
+from ..fitting.options import read_scale
+from ..fitting.record import Fit, FitRecord
+from ..likelihood.integral.solve import IntegralSolution
+from ..likelihood.tangent.solve import TangentSolution
+from ..modeling.astropy_private import attach_covariance
+from ..modeling.relation import Plane
+from .alternatives import alternative_columns, public_scale, scale_columns
+from .curve import FittedCurve
 from .report import fit_report
 from .rows import Rows
-from .scales import Scales
 from .tables import NamedCovariance, column, make_table
 
 __all__ = ["FitResult"]
@@ -39,11 +44,12 @@ class FitResult:
     the value of a parameter or slop, with its unit, and ``print(result)`` gives a short report.
     """
 
-    _optimum: Optimum
+    #: The fit itself, from which studies and plots work. The architecture page describes it.
+    fit: Fit
     _parts: tuple
 
-    def __init__(self, optimum: Optimum, *parts: Any) -> None:
-        vars(self).update(_optimum=optimum, _parts=parts)
+    def __init__(self, fit: Fit, *parts: Any) -> None:
+        vars(self).update(fit=fit, _parts=parts)
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError("A result cannot be changed.")
@@ -53,46 +59,72 @@ class FitResult:
 
     def __reduce__(self) -> tuple:
         # Plain pickle rejects custom models and lambda ties.
-        return _unpickle, (type(self), cloudpickle.dumps((self._optimum, *self._parts)))
+        return _unpickle, (type(self), cloudpickle.dumps((self.fit, *self._parts)))
 
     @quietly
     def __repr__(self) -> str:
-        return fit_report(self)
+        return fit_report(self.fit, self._rows, self._report_lines())
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(repr(self))}</pre>"
 
     def __getitem__(self, name: str) -> Any:
-        index = self._unknowns.index(name)
-        return with_unit(float(self._optimum.values[index]), self._unknowns.entries[index].unit)
+        return with_unit(float(self.record.values[self.record.index(name)]), self.record.unit(name))
 
     def __contains__(self, name: str) -> bool:
-        return name in self._unknowns.names
+        return name in self.record.names
 
     def std(self, name: str) -> Any:
         """Return the standard deviation of a parameter or slop, with its unit.
 
-        It is masked for one that is fixed, on a bound, at zero slop, or left open by the data.
+        It is masked for one that is fixed, on a bound, at zero slop, or that the data leave
+        open on one side or both.
         """
-        index = self._unknowns.index(name)
-        unit = difference_unit(self._unknowns.entries[index].unit)
-        std = float(self._stds[index])
-        return np.ma.masked if np.isnan(std) else with_unit(std, unit)
+        std = float(self.record.stds[self.record.index(name)])
+        return np.ma.masked if np.isnan(std) else with_unit(std, difference_unit(self.record.unit(name)))
+
+    @property
+    def record(self) -> FitRecord:
+        """The data, options and answer, as plain arrays."""
+        return self.fit.record
+
+    @cached_property
+    def curve(self) -> FittedCurve:
+        """The fitted curve, its slopes and its envelopes, on plain arrays in the data's units."""
+        return FittedCurve(self.fit)
 
     @property
     def model(self) -> Model:
         """The fitted model, with its ``stds`` and ``cov_matrix``."""
-        return self._fitted_model(None)
+        return self.write_model(None)
 
     @property
     def statistic(self) -> str:
-        """The name of the likelihood. TRK without slop or a given scale is ``"chi2"``."""
-        return self._optimum.problem.objective.statistic.name
+        """The name of the likelihood. TRK's formula without slop or a scale is ``"chi2"``."""
+        return self.record.statistic
+
+    @property
+    def method(self) -> str:
+        """How the likelihood was computed: ``"tangent"`` or ``"integral"``."""
+        return self.record.method
+
+    @property
+    def warnings(self) -> tuple[FitWarning, ...]:
+        """The `~astropy_trk.FitWarning` that the fit raised for each cause."""
+        return self.record.warnings
+
+    @property
+    def limits(self) -> dict[str, tuple[Any, Any]]:
+        """The two-sigma range of each parameter that the data bound on one side only."""
+        return {
+            name: (with_unit(low, self.record.unit(name)), with_unit(high, self.record.unit(name)))
+            for name, (low, high) in self.record.limits.items()
+        }
 
     @property
     def converged(self) -> bool:
         """Whether the numbers are the optimum, and for a sampler, whether it met its targets."""
-        return self._optimum.converged
+        return self.record.converged
 
     @property
     def covariance(self) -> NamedCovariance:
@@ -100,19 +132,20 @@ class FitResult:
 
         Index it by two names, or pass it to numpy. ``param_names`` lists its rows.
         """
-        names = [name for name in self._unknowns.free if self.std(name) is not np.ma.masked]
-        return self._covariance_of(names)
+        free = [parameter.name for parameter in self.record.shown if parameter.state == "free"]
+        return self._covariance_of([name for name in free if self.std(name) is not np.ma.masked])
 
     @property
     def parameters(self) -> Table:
         """A row a parameter or slop: ``name``, ``value``, ``std``, ``unit`` and ``fixed``."""
-        entries = self._unknowns.entries
+        record = self.record
+        rows = [record.index(parameter.name) for parameter in record.shown]
         columns = {
-            "name": self._unknowns.names,
-            "value": column(self._optimum.values),
-            "std": column(self._stds),
-            "unit": [str(entry.unit or "") for entry in entries],
-            "fixed": [entry.state in ("fixed", "tied") for entry in entries],
+            "name": [parameter.name for parameter in record.shown],
+            "value": column(record.values[rows]),
+            "std": column(record.stds[rows]),
+            "unit": [str(parameter.unit or "") for parameter in record.shown],
+            "fixed": [parameter.state in ("fixed", "tied") for parameter in record.shown],
         }
         return make_table(columns | self._posterior_columns(), self.statistic, Table)
 
@@ -120,17 +153,15 @@ class FitResult:
     @quietly
     def summary(self) -> QTable:
         """One row, made for `~astropy.table.vstack`: each value and its ``_std``, and more."""
-        columns = {}
-        for entry, value, std in zip(self._unknowns.entries, self._optimum.values, self._stds):
-            columns[entry.name] = column(value, entry.unit)
-            columns[f"{entry.name}_std"] = column(std, difference_unit(entry.unit))
-        scales, rows = self._scales, self._rows
+        record, rows, columns = self.record, self._rows, {}
+        for name, unit, *_ in record.shown:
+            columns[name] = column(record.values[record.index(name)], unit)
+            columns[f"{name}_std"] = column(record.stds[record.index(name)], difference_unit(unit))
+        columns |= scale_columns(self.fit, self.fit.solution.scales[None])
         columns |= {
-            n: column(s, unit) for n, s, unit in zip(scales.names, scales.own, scales.units)
-        }
-        columns |= {
+            "method": [self.method],
             "converged": [self.converged],
-            "n_points": [len(self._optimum.problem.data)],
+            "n_points": [len(record.data)],
             "minus2lnl": column(self.minus2lnl),
             "chi2": column(rows.chi2),
             "dof": column(rows.dof),
@@ -143,6 +174,7 @@ class FitResult:
     def points(self) -> QTable:
         """A row for each input row, with its tangent point, ``residual``, ``pull`` and ``used``.
 
+        Under the integral, the tangent columns hold the row's expected true position.
         ``residual`` is the output less the model at the measured inputs. ``pull`` is the distance
         from the tangent in standard deviations, slop included, and is masked for limits. With
         lopsided bars it is the Gaussian deviate that has the same tail probability. Under
@@ -154,21 +186,7 @@ class FitResult:
     @quietly
     def minus2lnl(self) -> float:
         """-2 ln L at the best fit, in the data's units, without priors or constants."""
-        problem, objective = self._optimum.problem, self._optimum.likelihood
-        value, unit = objective(self._optimum.params[None])[0], problem.relation.frame.unit
-        if problem.stand_in_variance is not None:
-            return float(value * problem.stand_in_variance * unit[-1] ** 2)
-        points, logs = objective.points, 2 * np.log(unit)
-        kind, count = objective.statistic.density_in, points.detections.count
-        if kind == "scaled":
-            axis = 0 if problem.options.has_scale else int(objective.uncertain.argmax())
-            value += count * (logs[axis] - 2 * self._optimum.params[objective.layout.scale][axis])
-        elif kind == "output":
-            value += count * logs[-1]
-        elif kind == "all":
-            measured = np.ones_like(points.coords) if points.limit is None else points.limit == 0
-            value += points.total(logs @ measured)
-        return float(value)
+        return self.fit.solution.likelihood.minus2lnl(self.fit.solution.params)
 
     @property
     @quietly
@@ -191,54 +209,70 @@ class FitResult:
     @quietly
     def scale(self) -> Any:
         """The fit's scale, in x/y, or None. With more inputs, one for each axis but the first."""
-        return self._scales.public(self._scales.own)
+        return public_scale(self.fit, self.fit.solution.scales)
 
     @property
     @quietly
     def scale_limits(self) -> Any:
         """The scales (a, b), or None. With more inputs, the scales of each extreme fit."""
-        scales = self._scales
-        if scales.search is None:
-            return None
-        return tuple(
-            scales.public(scales.of_root(root)) for root in scales.search.extremes.values()
-        )
+        solution = self.fit.solution
+        limits = solution.scale_limits() if isinstance(solution, TangentSolution) else None
+        return limits and tuple(public_scale(self.fit, factors) for factors in limits)
 
     @property
     @quietly
     def r2_trk(self) -> float | None:
         """R²_TRK between the fit at the optimum scale and the extreme fits, or None."""
-        return self._scales.r2_trk()
+        solution = self.fit.solution
+        return solution.r2_trk() if isinstance(solution, TangentSolution) else None
 
     @property
     @quietly
     def extremes(self) -> QTable:
-        """The fits at a, s0 and b, which span the uncertainty about where the scatter lies.
+        """The best fit among those with all the slop on one axis, which span where it may lie.
 
-        With more inputs it has the fit with all slop along each axis, then the one at s0. A fit
-        that has no scale has a single row.
+        Under the formula they are the fits at a, s0 and b. Under the integral each has its rise in
+        -2 ln L, as ``delta_minus2lnl``. A fit whose slop cannot move has a single row.
         """
-        return make_table(self._scales.extreme_columns(), self.statistic)
+        return make_table(alternative_columns(self.fit, self.fit.solution.extremes()), self.statistic)
 
     @quietly
     def fits_at(self, scales: Any) -> QTable:
-        """Return the best TRK fit at each given scale, with slop on every uncertain axis."""
-        return make_table(self._scales.columns_at(scales), self.statistic)
+        """Return the formula's best fit at each given scale, with slop on every uncertain axis."""
+        solution = self.fit.solution
+        if not isinstance(solution, TangentSolution) or solution.extremes_search is None:
+            raise ValueError(
+                "This fit has no scale to vary: that takes TRK's formula (method='tangent') with "
+                "slop, and errors or slop in x."
+            )
+        factors = np.array([read_scale(scale, self.record.data) for scale in scales])
+        return make_table(alternative_columns(self.fit, solution.fits_at(factors)), self.statistic)
+
+    @quietly
+    def fits_at_split(self, shares: Any) -> QTable:
+        """Return the integral's best fit with each given share of the slop's effect lying in x."""
+        solution, shares = self.fit.solution, np.array(shares, float, ndmin=1)
+        if not isinstance(solution, IntegralSolution) or solution.problem.slop.fitted.sum() != 2:
+            raise ValueError("This fit has no split to vary: that takes the integral, with slop on two axes.")
+        if not ((shares >= 0) & (shares <= 1)).all():
+            raise ValueError("shares must lie between 0 and 1.")
+        return make_table(alternative_columns(self.fit, solution.fits_at(shares)), self.statistic)
 
     @property
     @quietly
     def pivot(self) -> Any:
         """The x at which a line's slope and height are uncorrelated. None for other models."""
-        problem = self._optimum.problem
-        if not isinstance(problem.objective.surface, Flat) or len(problem.data.names) > 2:
+        start, data = self.fit.solution.problem.start, self.record.data
+        if not isinstance(start.relation, Plane) or len(data.names) > 2:
             return None
-        centre, unit = problem.relation.frame.centre[0], problem.relation.frame.unit[0]
-        covariance = self._curve_covariance(Curve(problem, [np.array([centre, centre + unit])]))
+        centre, unit = start.scaling.centre[0], start.scaling.unit[0]
+        deviations = self._deviations(np.array([[centre, centre + unit]]))
+        covariance = deviations.T @ deviations
         shared = covariance[0, 1] - covariance[0, 0]
         variance = covariance[1, 1] - covariance[0, 1] - shared
         if not variance > 1e-12 * covariance[0, 0]:
             return None
-        return with_unit(float(centre - unit * shared / variance), problem.data.units[0])
+        return with_unit(float(centre - unit * shared / variance), data.units[0])
 
     @quietly
     def predict(self, *inputs: Any) -> QTable:
@@ -255,66 +289,52 @@ class FitResult:
             The inputs; the curve, as ``y``; its standard deviation, ``y_std``; and ``slop``, the
             standard deviation along y of true values about it. With two inputs, ``y`` is ``z``.
         """
-        data, curve = self._optimum.problem.data, Curve(self._optimum.problem, inputs)
-        params, width = self._optimum.params[None], difference_unit(data.units[-1])
-        values = [*curve.inputs, curve.heights(params)[0]]
+        data, at = self.record.data, self.curve.read(inputs)
+        values, width = [*at, self.curve.heights(at)[0]], data.width_units[-1]
         columns = {name: column(v, unit) for name, v, unit in zip(data.names, values, data.units)}
-        factors = self._curve_factors(curve)
-        columns[f"{data.names[-1]}_std"] = column(np.sqrt((factors * factors).sum(axis=0)), width)
-        columns["slop"] = column(curve.slop(params)[0], width)
+        columns[f"{data.names[-1]}_std"] = column(np.linalg.norm(self._deviations(at), axis=0), width)
+        columns["slop"] = column(self.curve.slop(at), width)
         return make_table(columns, self.statistic)
 
-    @property
-    def _unknowns(self) -> Any:
-        return self._optimum.problem.unknowns
+    def write_model(self, target: "Model | None") -> Model:
+        """Write the fit into ``target``, a model like the one that was fitted, or into a copy."""
+        function = self.fit.function
+        model = function.fitted(self.record.values[: len(function.names)], target)
+        parameters = [getattr(model, name) for name in function.names]
+        names = [n for n, p in zip(function.names, parameters) if not (p.fixed or p.tied)]
+        attach_covariance(model, covariance := self._covariance_of(names))
+        model.stds = StandardDeviations(covariance.cov_matrix, names)
+        stds = dict(zip(names, model.stds.stds))
+        for name, parameter in zip(function.names, parameters):
+            parameter.std, parameter.posterior = stds.get(name), None
+        return model
 
-    @cached_property
-    def _stds(self) -> Array:
-        return np.sqrt(self._optimum.covariance.diagonal())
+    def fit_info(self) -> dict[str, Any]:
+        """Return what astropy's fitters keep in ``fit_info``, which photutils and others read."""
+        record, data, iterations = self.record, self.record.data, self.fit.solution.minimum.iterations
+        errors, misfit = (data.minus[-1] + data.plus[-1]) / 2, np.zeros(len(data.used))
+        misfit[data.used] = -self._rows.residuals / np.where(errors > 0, errors, 1.0)
+        return {
+            "x": record.values[self.fit.function.free],
+            "success": record.converged,
+            "status": int(record.converged),
+            "message": record.message or "The fit converged.",
+            "fun": misfit,
+            "nit": iterations,
+            "nfev": iterations,
+        }
 
     @cached_property
     def _rows(self) -> Rows:
-        return Rows(self._optimum)
-
-    @cached_property
-    def _scales(self) -> Scales:
-        return Scales(self._optimum)
+        return Rows(self.fit)
 
     def _covariance_of(self, names: list[str]) -> NamedCovariance:
-        index = [self._unknowns.index(name) for name in names]
-        return NamedCovariance(self._optimum.covariance[index][:, index], names)
+        index = [self.record.index(name) for name in names]
+        return NamedCovariance(self.record.covariance[index][:, index], names)
 
-    def _fitted_model(self, target: "Model | None") -> Model:
-        function = self._optimum.problem.function
-        model = function.fitted(self._optimum.values[: len(function.names)], target)
-        names = [
-            n for n in function.names if not (getattr(model, n).fixed or getattr(model, n).tied)
-        ]
-        covariance = self._covariance_of(names)
-        # The cov_matrix setter also reassigns each parameter, which mangles those with a setter.
-        model._cov_matrix = covariance
-        model.stds = stds = StandardDeviations(covariance.cov_matrix, names)
-        for name in function.names:
-            parameter = getattr(model, name)
-            parameter.std, parameter.posterior = stds[name] if name in names else None, None
-        return model
-
-    def _curve_factors(self, curve: Curve) -> Array:
+    def _deviations(self, inputs: Array) -> Array:
         """Return F, with a column an input, such that the curve's covariance is F'F."""
-        local = self._optimum.curvature
-        values, vectors = np.linalg.eigh(
-            np.nan_to_num(local.covariance / np.outer(local.steps, local.steps))
-        )
-        moves = np.zeros((len(local.index), len(self._optimum.params)))
-        moves[np.arange(len(moves)), local.index] = local.steps
-        factors = (vectors * np.sqrt(np.maximum(values, 0.0))).T @ curve.changes(
-            self._optimum.params, moves
-        )
-        return factors if np.isfinite(local.covariance).all() else factors * np.nan
-
-    def _curve_covariance(self, curve: Curve) -> Array:
-        factors = self._curve_factors(curve)
-        return factors.T @ factors
+        return self.curve.deviations(inputs)
 
     def _posterior_columns(self) -> dict[str, Any]:
         return {}
@@ -322,5 +342,5 @@ class FitResult:
     def _summary_columns(self) -> dict[str, Any]:
         return {}
 
-    def _method_lines(self) -> list[str]:
+    def _report_lines(self) -> list[str]:
         return []

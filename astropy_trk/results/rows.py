@@ -8,8 +8,10 @@ import numpy as np
 from scipy import special
 
 from .._typing import Array
-from ..data.columns import difference_unit
-from ..problem.verdict import Optimum
+from ..fitting.record import Fit
+from ..likelihood.residuals import limit_sides
+from ..likelihood.statistics import STATISTICS
+from ..likelihood.tangent.likelihood import TangentLikelihood
 from .tables import column
 
 __all__ = ["Rows"]
@@ -19,30 +21,35 @@ _FALSE_ALARM = 0.01
 
 
 class Rows:
-    def __init__(self, optimum: Optimum) -> None:
-        self._objective, self._params = optimum.likelihood, optimum.params[None]
-        self._data, self._frame = optimum.problem.data, optimum.problem.relation.frame
+    def __init__(self, fit: Fit) -> None:
+        self._fit, self._data = fit, fit.record.data
+        self._likelihood, self._params = fit.solution.likelihood, fit.solution.params[None]
 
     @cached_property
-    def pulls(self) -> Array:
-        """Of the fitted rows, NaN for limits."""
-        return np.where(self._data.detected, self._objective.pulls(self._params)[0], np.nan)
+    def _pulls(self) -> Array:
+        return self._likelihood.pulls(self._params)[0]
+
+    @cached_property
+    def residuals(self) -> Array:
+        """The output less the model at the measured inputs."""
+        likelihood, coords = self._likelihood, self._likelihood.points.coords
+        heights = likelihood.relation.heights(self._params[:, likelihood.parameters["curve"]], list(coords[:-1]))
+        return (coords[-1] - heights[0]) * likelihood.problem.start.scaling.unit[-1]
 
     @cached_property
     def chi2(self) -> float:
         """From the error bars alone, and NaN if some detection has none."""
-        data, layout, points = self._data, self._objective.layout, self._objective.points
+        data, likelihood = self._data, self._likelihood
         if not data.rows_with_errors[data.detected].all():
             return np.nan
-        bare = self._params.copy()
-        bare[:, layout.slop] = bare[:, layout.lean] = 0.0
-        nearest = replace(self._objective.statistic, term=None)
-        pulls = replace(self._objective, statistic=nearest, uncertain=points.has_errors).pulls(bare)
-        return float(points.total(np.where(data.detected, pulls[0] ** 2, 0.0)))
+        problem = replace(likelihood.problem, uncertain=likelihood.points.has_errors)
+        bare = TangentLikelihood(problem, likelihood.parameters, STATISTICS["chi2"])
+        pulls = bare.pulls(self._params * ~likelihood.parameters.mask("slop", "asymmetry"))[0]
+        return float(likelihood.points.total(np.where(data.detected, pulls**2, 0.0)))
 
     @property
     def dof(self) -> float:
-        count, fitted = self._objective.points.detections.count, self._objective.layout.curve.stop
+        count, fitted = self._likelihood.points.detections.count, len(self._fit.function.free)
         return round(count) - fitted if abs(count - round(count)) < 1e-9 else count - fitted
 
     @property
@@ -51,41 +58,28 @@ class Rows:
 
     def implausible(self) -> Array:
         """Return the user's rows that Gaussian tails cannot account for."""
-        threshold = -special.ndtri(_FALSE_ALARM / 2 / len(self._data))
-        return self._data.rows[self._surprise() > threshold]
-
-    def _surprise(self) -> Array:
-        """Return how far off each row lies. A limit counts only on the side that it forbids."""
-        pulls, limit = self._objective.pulls(self._params)[0], self._objective.points.limit
-        if limit is None:
-            return np.abs(pulls)
-        normal = self._objective.geometry(self._params)[1].normal
-        side = sum(sides * np.sign(np.ravel(n)) for sides, n in zip(limit, normal))
-        return np.where(self._data.detected, np.abs(pulls), -side * pulls)
+        surprise, points = np.abs(self._pulls), self._likelihood.points
+        if points.limit is not None:
+            # A limit counts only on the side that it forbids.
+            sides = limit_sides(self._likelihood.tangents(self._params)[1].normal, points)
+            surprise = np.where(points.is_detection, surprise, -np.ravel(sides) * self._pulls)
+        return self._data.rows[surprise > -special.ndtri(_FALSE_ALARM / 2 / len(points))]
 
     def columns(self) -> dict[str, Any]:
-        data, objective, unit = self._data, self._objective, self._frame.unit
-        points, layout = objective.points, objective.layout
+        data, likelihood, record = self._data, self._likelihood, self._fit.record
 
-        def per_row(values: Any, unit: Any = None) -> Any:
+        def per_row(values: Array, unit: Any = None) -> Any:
             full = np.full(len(data.used), np.nan)
-            full[data.used] = np.ravel(values)
+            full[data.used] = values
             return column(full, unit)
 
         columns = {n: column(v, u) for n, v, u in zip(data.names, data.all_values, data.units)}
-        contact, projection = objective.geometry(self._params)
-        reach = contact.residual / projection.variance
-        for axis, (name, stretch) in enumerate(zip(data.names, projection.stretch)):
-            move = 0.0 if stretch is None else stretch * reach * unit[axis]
-            columns[f"{name}_tangent"] = per_row(data.values[axis] - move, data.units[axis])
-        coefficients = objective.surface.expand(self._params[:, layout.curve])[:, :, None]
-        residual = points.coords[-1] - objective.surface.height(
-            coefficients, list(points.coords[:-1])
-        )
-        columns["residual"] = per_row(residual * unit[-1], difference_unit(data.units[-1]))
-        columns["pull"] = per_row(self.pulls)
-        if layout.has_tails:
-            columns["tail_weight"] = per_row(
-                1 / (1 + self.pulls**2 * self._params[0, layout.tails])
-            )
+        offsets = likelihood.points.coords - likelihood.positions(self._params)[:, 0]
+        positions = data.values - offsets * likelihood.problem.start.scaling.unit[:, None]
+        for name, values, unit in zip(data.names, positions, data.units):
+            columns[f"{name}_tangent"] = per_row(values, unit)
+        pulls = np.where(data.detected, self._pulls, np.nan)
+        columns |= {"residual": per_row(self.residuals, data.width_units[-1]), "pull": per_row(pulls)}
+        if "tails" in likelihood.parameters:
+            columns["tail_weight"] = per_row(1 / (1 + pulls**2 / record.values[record.index("tails")]))
         return {**columns, "used": data.used.copy()}

@@ -10,8 +10,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from .._quiet import quietly
 from .._typing import Array
-from ..problem.sampling import Samples
-from .curve import Curve
+from ..sampling.driver import Samples
 from .posterior import PosteriorResult, probability
 from .tables import column, make_table
 
@@ -44,7 +43,7 @@ class SamplerResult(PosteriorResult):
     @property
     def samples(self) -> QTable:
         """A row a sample, and a column for each parameter and slop that varies, with its unit."""
-        names = self._marginal_names
+        names = [p.name for p in self.record.shown if p.name in self._marginal_names]
         return make_table(
             {name: self._in_unit(name, self._draws(name)) for name in names}, self.statistic
         )
@@ -86,21 +85,17 @@ class SamplerResult(PosteriorResult):
         `~astropy.table.QTable`
             The columns of `FitResult.predict <astropy_trk.FitResult.predict>`. ``y_lower`` and
             ``y_upper`` bound the curve. ``predictive_lower`` and ``predictive_upper`` bound the
-            true value of a new point, with its slop taken as Gaussian, and no error bar. Both
+            true value of a new point, with its slop and no error bar. Both
             bands leave equal probability on each side.
         """
-        table, data = super().predict(*inputs), self._optimum.problem.data
-        curve, params = Curve(self._optimum.problem, inputs), _thinned(self._samples.params)
-        tails = 0.5 + np.array([-0.5, 0.5]) * probability(sigma)
+        table, data, at = super().predict(*inputs), self.record.data, self.curve.read(inputs)
+        params, tails = _thinned(self._samples.params), 0.5 + np.array([-0.5, 0.5]) * probability(sigma)
         # The same deviates at every input keep the band smooth.
-        deviates = np.random.default_rng(0).standard_normal((len(params), 1))
-        bands = []
-        for start in range(0, curve.inputs.shape[1], _INPUTS_AT_ONCE):
-            part = Curve(
-                self._optimum.problem, list(curve.inputs[:, start : start + _INPUTS_AT_ONCE])
-            )
-            heights, scatter = part.heights(params), deviates * part.slop(params)
-            new = np.concatenate([heights + scatter, heights - scatter])
+        deviates, bands = np.random.default_rng(0).standard_normal((len(data.names), len(params), 1)), []
+        for part in np.array_split(at, -(-at.shape[1] // _INPUTS_AT_ONCE), axis=1):
+            heights = self.curve.heights(part, params)
+            new = np.concatenate([self.curve.scattered(part, params, sign * deviates) for sign in (1, -1)])
+            new = np.where(np.isnan(new), np.tile(heights, (2, 1)), new)
             bands.append(
                 np.concatenate([np.quantile(values, tails, axis=0) for values in (heights, new)])
             )
@@ -139,12 +134,13 @@ class SamplerResult(PosteriorResult):
         smooth = gaussian_filter1d(counts.astype(float), max(width / edges[1], 1.0), mode="reflect")
         return float(low + edges[smooth.argmax()] + edges[1] / 2)
 
-    def _curve_factors(self, curve: Curve) -> Array:
-        heights = curve.heights(_thinned(self._samples.params[self._samples.core]))
+    def _deviations(self, inputs: Array) -> Array:
+        heights = self.curve.heights(inputs, _thinned(self._samples.params[self._samples.core]))
         return (heights - heights.mean(axis=0)) / np.sqrt(max(len(heights) - 1, 1))
 
-    def _fitted_model(self, target: "Model | None") -> Model:
-        model = super()._fitted_model(target)
+    def write_model(self, target: "Model | None") -> Model:
+        """Write the fit into ``target`` or a copy, with each parameter's samples."""
+        model = super().write_model(target)
         for name in set(model.param_names) & set(self._marginal_names):
             getattr(model, name).posterior = self._in_unit(name, self._draws(name).copy())
         return model
@@ -152,11 +148,11 @@ class SamplerResult(PosteriorResult):
     def _summary_columns(self) -> dict[str, Any]:
         return {"ess": [self.ess], "rhat": column(self.rhat), "seed": [self._samples.seed]}
 
-    def _method_lines(self) -> list[str]:
+    def _report_lines(self) -> list[str]:
         samples = self._samples
         line = f"{len(samples.params)} samples, worth {self.ess:.0f} independent ones"
         line += f"; R-hat = {self.rhat:.3f}; seed {samples.seed}."
-        if samples.angle_prior:
+        if samples.has_angle_prior:
             line += " The prior on the slope is uniform in angle."
         if not samples.core.all():
             line += " The tails are too heavy for a standard deviation, so those given are of the"

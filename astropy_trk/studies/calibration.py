@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 from astropy.table import Table
-from astropy.utils.exceptions import AstropyUserWarning
 from scipy import special
 
 from .._quiet import quietly
 from .._typing import Array
-from ..problem.verdict import Optimum
+from ..exceptions import FitWarning
+from ..fitting.record import Fit
 from ..results.result import FitResult
 from ..results.tables import column, make_table
 from .parallel import run_all, spawn_seeds
-from .refit import Outcome, optimum_of, refit, warn_of_losses
+from .refit import Outcome, converged_fit, try_refit, warn_of_losses
 from .simulation import Scenario, build_scenario
 
-__all__ = ["calibrate"]
+__all__ = ["calibrate", "scenarios_of"]
 
 _MEASURES = ("truth", "bias", "bias_err", "spread", "std", "coverage", "coverage_err")
 
@@ -74,24 +74,24 @@ def calibrate(
     >>> table[table["name"] == "slope"]["scatter"].tolist()
     ['x', 'y', 'both']
     """
-    optimum, seeds = optimum_of(result, "calibrate"), spawn_seeds(seed, n)
-    scenarios, refused = _scenarios(optimum)
+    fit, seeds = converged_fit(result, "calibrate"), spawn_seeds(seed, n)
+    scenarios, refused = scenarios_of(fit)
     if not scenarios:
         raise ValueError(f"calibrate is not defined for this fit. {' '.join(refused)}")
     if refused:
-        warnings.warn(" ".join(refused), AstropyUserWarning, stacklevel=2)
+        warnings.warn(FitWarning(" ".join(refused), "simulation"), stacklevel=2)
     # Every direction gets the same seeds, so that noise hardly blurs the differences.
     jobs = list(product(scenarios, seeds))
-    outcomes = run_all(partial(_trial, optimum, scenarios), jobs, executor, progress, "calibrate")
+    outcomes = run_all(partial(_trial, fit, scenarios), jobs, executor, progress, "calibrate")
     warn_of_losses(outcomes, "are left out")
 
     rows = []
     for number, (label, scenario) in enumerate(scenarios.items()):
         own = outcomes[number * n : (number + 1) * n]
-        for index, entry in enumerate(optimum.problem.unknowns.entries):
-            if entry.state != "fixed" and entry.kind != "mixture":
+        for index, parameter in enumerate(fit.record.parameters):
+            if parameter.state != "fixed" and parameter.block != "population":
                 measures = _measure(own, index, scenario.truth[index])
-                rows.append((label, entry.name, str(entry.unit or ""), *measures))
+                rows.append((label, parameter.name, str(parameter.unit or ""), *measures))
     columns: dict[str, Any] = dict(
         zip(("scatter", "name", "unit", *_MEASURES, "n_fits"), map(list, zip(*rows)))
     )
@@ -100,9 +100,9 @@ def calibrate(
 
 
 @quietly
-def _scenarios(optimum: Optimum) -> tuple[dict[str, Scenario], list[str]]:
+def scenarios_of(fit: Fit) -> tuple[dict[str, Scenario], list[str]]:
     """Return the scenario of each direction that has one, and why the others have none."""
-    names, uncertain = optimum.problem.data.names, optimum.likelihood.uncertain.copy()
+    names, uncertain = fit.record.data.names, fit.solution.problem.uncertain.copy()
     uncertain[-1] = True
     directions: dict[str, Array] = {
         name: np.arange(len(names)) == axis for axis, name in enumerate(names) if uncertain[axis]
@@ -112,16 +112,16 @@ def _scenarios(optimum: Optimum) -> tuple[dict[str, Scenario], list[str]]:
     scenarios, refused = {}, []
     for label, axes in directions.items():
         try:
-            scenarios[label] = build_scenario(optimum, axes)
+            scenarios[label] = build_scenario(fit, axes)
         except ValueError as error:
             refused.append(f"Scatter along {label} cannot be simulated: {error}.")
     return scenarios, refused
 
 
 @quietly
-def _trial(optimum: Optimum, scenarios: dict[str, Scenario], job: tuple[str, Any]) -> Outcome:
+def _trial(fit: Fit, scenarios: dict[str, Scenario], job: tuple[str, Any]) -> Outcome:
     label, seed = job
-    return refit(optimum, scenarios[label].draw(seed))
+    return try_refit(fit, scenarios[label].draw(seed))
 
 
 def _measure(outcomes: Sequence[Outcome], index: int, truth: float) -> tuple:

@@ -1,16 +1,14 @@
 """Set several fits side by side."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from astropy.table import MaskedColumn, QTable
-from astropy.utils.exceptions import AstropyUserWarning
 
 from ..results.result import FitResult
 from ..results.tables import make_table
-from .ranking import DISAGREEMENT, rank_all
+from .ranking import rank_all
 from .stacking import cells_of, stack_cells
 
 __all__ = ["compare"]
@@ -47,12 +45,9 @@ def compare(results: Mapping[Any, FitResult]) -> QTable:
 
     Notes
     -----
-    Each TRK fit finds its own scale, so for the criteria they are refitted at one
-    ``common_scale``. Even so, TRK with slop on several axes prefers a bent curve to a straight
-    line that has its scatter along y. Such fits are therefore ranked by refitting them under
-    ``population``, with TRK's own view as ``trk_delta_bic``. There is a warning if the two
-    disagree, or if putting the scatter along x overturns a win by a more complex model. The
-    parameters in the table are always those of the results that were passed.
+    TRK's formula cannot rank fits that each found their own scale. So a default fit of a line is
+    ranked by the integral, as curves are, and ``ranked_by`` says so. The parameters in the table
+    are always those of the results that were passed.
 
     Examples
     --------
@@ -73,9 +68,9 @@ def compare(results: Mapping[Any, FitResult]) -> QTable:
     columns: dict[str, Any] = {
         "label": [str(label) for label in results],
         "statistic": [fit.statistic for fit in fits],
-        "model": [fit._optimum.problem.function.label for fit in fits],
+        "model": [fit.record.label for fit in fits],
     }
-    verdicts = rank_all([fit._optimum for fit in fits])
+    verdicts = rank_all([fit.fit for fit in fits])
     ranking = {
         name: MaskedColumn(np.full(len(fits), blank), mask=True) for name, blank in _RANKING.items()
     } | stack_cells(verdicts)
@@ -84,14 +79,11 @@ def compare(results: Mapping[Any, FitResult]) -> QTable:
     summaries = stack_cells([cells_of(fit.summary) for fit in fits])
     # It lacks constants that differ between the rows, so it would only mislead.
     del summaries["minus2lnl"]
-    names = {name + end for fit in fits for name in fit._unknowns.names for end in ("", "_std")}
+    names = {name + end for fit in fits for name in fit.record.names for end in ("", "_std")}
     for name in sorted(summaries, key=lambda name: name not in names):
         taken = name in columns or name in ranking
         columns[f"parameter_{name}" if taken else name] = summaries[name]
 
-    if doubts := [note for note in ranking["note"] if DISAGREEMENT in note]:
-        message = f"{doubts[0]} If you know where, say so with slop=."
-        warnings.warn(message, AstropyUserWarning, stacklevel=2)
     return make_table(columns | ranking, ",".join(dict.fromkeys(columns["statistic"])))
 
 

@@ -6,14 +6,12 @@ import numpy as np
 
 from .._typing import Array
 from ..data.dataset import Dataset
-from ..engines.newton import minimise
-from ..problem.verdict import Optimum
-from ..results.result import FitResult
+from ..likelihood.solution import Solution
+from ..optimize.newton import minimise
 
-__all__ = ["Criteria", "criteria", "difference", "scale_factors"]
+__all__ = ["Criteria", "criteria", "difference"]
 
-_LOG_2PI = np.log(2 * np.pi)
-# Changes in -2 ln L to overlook: in a smooth one, and where points can switch tangents.
+# Gains in -2 ln L to overlook: in a smooth one, and where points can switch tangents.
 _NEGLIGIBLE, _JUMP = 0.01, 0.3
 
 
@@ -23,67 +21,27 @@ class Criteria(NamedTuple):
     bic: float
 
 
-def criteria(optimum: Optimum) -> Criteria:
+def criteria(solution: Solution) -> Criteria:
     """Return the criteria, or raise a ValueError if the fit is no maximum of its likelihood."""
-    problem, params = optimum.problem, optimum.params[None]
-    if not optimum.converged:
-        raise ValueError("it did not converge")
+    problem, likelihood, bare = solution.problem, solution.likelihood, solution.posterior.without_prior()
     # Priors move a fit off the maximum, and the best cell of an unrefined grid is only near it.
-    best = minimise(optimum.likelihood, params, problem.plan.free, maxiter=problem.plan.maxiter)
-    allowed = _JUMP if optimum.likelihood.has_jumps else _NEGLIGIBLE
-    if best.value[0] < optimum.likelihood(params)[0] - allowed:
+    best = minimise(bare, solution.minimum.params, bare.free, maxiter=problem.maxiter, tolerance=_NEGLIGIBLE / 10)
+    allowed = _JUMP if getattr(likelihood, "has_jumps", False) else _NEGLIGIBLE + likelihood.noise
+    if best.value[0] < bare(solution.minimum.params)[0] - allowed:
         cause = "its priors move it off" if problem.priors else "it is not at"
         raise ValueError(f"{cause} the maximum of the likelihood, which AIC and BIC need")
-    # Without error bars or slop, the variance is in effect one more fitted parameter.
-    size = len(problem.unknowns.free) + (problem.stand_in_variance is not None)
-    deviance = _with_constants(optimum)
-    return Criteria(
-        size, deviance + 2 * size, deviance + size * float(np.log(problem.objective.points.count))
-    )
+    size, deviance = likelihood.n_parameters, -2 * likelihood.log_prob(solution.params)
+    return Criteria(size, deviance + 2 * size, deviance + size * float(np.log(problem.points.count)))
 
 
-def _with_constants(optimum: Optimum) -> float:
-    """Return -2 ln L, as a density in the data's units."""
-    problem, objective = optimum.problem, optimum.likelihood
-    value, points = FitResult(optimum).minus2lnl, objective.points
-    if problem.stand_in_variance is not None:
-        return float(points.count * (np.log(value / points.count) + _LOG_2PI + 1))
-    if objective.statistic.density_in == "all":
-        limits = points.count - points.detections.count
-        return value + (points.n_axes * points.count - limits) * _LOG_2PI
-    if objective.statistic.density_in != "none":
-        return value + points.detections.count * _LOG_2PI
-
-    # Chi-squared is -2 ln L at each point's best true position, less its Gaussian's normalisation.
-    points, axes = points.detections, np.arange(points.n_axes)
-    unit, ellipse = problem.relation.frame.unit, objective.ellipse(optimum.params[None], points)
-    matrix = np.zeros((len(points), len(axes), len(axes)))
-    for axis, variance in enumerate(ellipse.variance):
-        matrix[:, axis, axis] = 0.0 if variance is None else np.ravel(variance)
-    for (i, j), covariance in points.cross.items():
-        matrix[:, i, j] = matrix[:, j, i] = covariance
-    exact = matrix[:, axes, axes] == 0
-    matrix[:, axes, axes] += exact
-    logs = np.linalg.slogdet(matrix)[1] + ~exact @ (_LOG_2PI + 2 * np.log(unit))
-    return value + float(points.total(logs))
-
-
-def scale_factors(optimum: Optimum) -> Array:
-    """Return the factors on all axes but the first, as the ``scale`` keyword takes them."""
-    problem = optimum.problem
-    factors = np.exp(optimum.params[problem.objective.layout.scale]) / problem.relation.frame.unit
-    return factors[1:] / factors[0]
-
-
-def difference(first: Optimum, second: Optimum) -> str | None:
-    """Name what keeps two likelihoods from being compared, or return None.
-
-    TRK's own choice of scale is no obstacle, since such a fit can be repeated at another.
-    """
+def difference(first: Solution, second: Solution) -> str | None:
+    """Name what keeps two likelihoods from being compared, or return None."""
     one, other = first.problem, second.problem
-    statistic = one.objective.statistic
-    if statistic.name != other.objective.statistic.name:
+    statistic, method = first.likelihood.statistic, first.likelihood.method
+    if statistic != second.likelihood.statistic:
         return "statistic"
+    if one.data.names != other.data.names:
+        return "their inputs"
     if one.data.units != other.data.units:
         return "units"
     (rows, weights), (other_rows, other_weights) = _sorted(one.data), _sorted(other.data)
@@ -91,28 +49,26 @@ def difference(first: Optimum, second: Optimum) -> str | None:
         return "data or error bars"
     if not _same(weights, other_weights):
         return "point weights"
-
-    uncertain = one.objective.uncertain
-    if statistic.scale == "optimum" or statistic.density_in == "none":
-        if not np.array_equal(uncertain, other.objective.uncertain):
+    if method != second.likelihood.method:
+        return "method"
+    if statistic.scatter != "output" or method == "integral":
+        if statistic.scatter != "normal" and not np.array_equal(one.uncertain[:-1], other.uncertain[:-1]):
             return "choice of slop"
-        # With slop that may lie along several axes, these likelihoods cannot say where it does.
-        if uncertain.sum() > 1 and not _same(_slop_choice(first), _slop_choice(second)):
-            return "choice of slop"
-    if statistic.scale != "none" and not (one.plan.finds_scale or other.plan.finds_scale):
-        if one.options.has_scale != other.options.has_scale and statistic.scale == "optimum":
-            return "scale"
-        given = one.options.has_scale or statistic.scale == "unit"
-        if given and not _same(scale_factors(first), scale_factors(second)):
-            return "scale"
-    return None
+    if method == "integral":
+        return None
+    # With slop that may lie along several axes, these likelihoods cannot say where it does.
+    is_split = statistic.name in ("trk", "chi2") and one.uncertain.sum() > 1
+    if is_split and not _same(_slop_choice(first), _slop_choice(second)):
+        return "choice of slop"
+    if one.log_scales is None and other.log_scales is None:
+        return "scale" if is_split and statistic.name == "trk" else None
+    given = one.log_scales is not None and other.log_scales is not None
+    return None if given and _same(first.scales, second.scales) else "scale"
 
 
-def _slop_choice(optimum: Optimum) -> Array:
-    problem = optimum.problem
-    slots = problem.objective.layout.slop
-    known = problem.plan.search.lower[slots] * problem.unknowns.slop_units**2
-    return np.where(problem.plan.fitted_slop, -1.0, known)
+def _slop_choice(solution: Solution) -> Array:
+    slop = solution.problem.slop
+    return np.where(slop.fitted, -1.0, slop.floor * slop.units**2)
 
 
 def _sorted(data: Dataset) -> tuple[Array, Array]:

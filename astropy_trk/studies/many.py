@@ -215,7 +215,7 @@ def _fit_one(packed: bytes, model: Model, shared: dict, arguments: dict[str, Any
         with _silence():
             fitter(model, **arguments, **shared, inplace=False)
         result = fitter.result
-        message = one_line(" ".join(result._optimum.concerns))
+        message = one_line(result.record.message)
         return _Row(cells_of(result.summary), result.statistic, result.converged, message)
     # A model's own code may fail in any way, and one data set must not stop the others.
     except Exception as error:

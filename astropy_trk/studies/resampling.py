@@ -9,14 +9,12 @@ import numpy as np
 from astropy.table import QTable
 
 from .._typing import Array
-from ..data.dataset import Dataset
-from ..data.weights import normalised_weights
-from ..problem.verdict import Optimum
+from ..fitting.record import Fit
+from ..results.alternatives import scale_columns
 from ..results.result import FitResult
-from ..results.scales import Scales
 from ..results.tables import column, make_table
 from .parallel import run_all, spawn_seeds
-from .refit import Outcome, failure, optimum_of, refit, warn_of_losses
+from .refit import Outcome, converged_fit, failure, try_refit, warn_of_losses
 
 __all__ = ["bootstrap"]
 
@@ -31,8 +29,8 @@ def bootstrap(
 ) -> QTable:
     """Refit the rows of a fit, drawn with replacement, to see how much its values vary.
 
-    Each refit makes the same choices as the fit, and repeats TRK's search for the scale. A row
-    keeps its errors, limits and weight, and rows that the fit left out stay out.
+    Each refit keeps the fit's method and kind of population, and repeats the formula's search for
+    its scale. A row keeps its errors, limits and weight, and rows that were left out stay out.
 
     Parameters
     ----------
@@ -71,16 +69,12 @@ def bootstrap(
     >>> print(f"{draws['slope'].mean():.0f} from {len(draws)} draws")
     4 from 20 draws
     """
-    optimum = optimum_of(result, "bootstrap")
-    outcomes = run_all(
-        partial(_draw, optimum), spawn_seeds(seed, n), executor, progress, "bootstrap"
-    )
+    fit = converged_fit(result, "bootstrap")
+    outcomes = run_all(partial(_draw, fit), spawn_seeds(seed, n), executor, progress, "bootstrap")
     warn_of_losses(outcomes, "are masked")
     values, _, factors, converged, messages = map(np.array, zip(*outcomes))
-    entries, scales = optimum.problem.unknowns.entries, Scales(optimum)
-    columns = {entry.name: column(row, entry.unit) for entry, row in zip(entries, values.T)}
-    for name, row, unit in zip(scales.names, factors.T, scales.units):
-        columns[name] = column(row, unit)
+    columns = {p.name: column(values[:, fit.record.index(p.name)], p.unit) for p in fit.record.shown}
+    columns |= scale_columns(fit, factors)
     return make_table(columns | {"converged": converged, "message": messages}, result.statistic)
 
 
@@ -89,33 +83,13 @@ def drawn_rows(seed: np.random.SeedSequence, count: int) -> Array:
     return np.sort(np.random.default_rng(seed).integers(count, size=count))
 
 
-def _draw(optimum: Optimum, seed: np.random.SeedSequence) -> Outcome:
-    problem, data = optimum.problem, optimum.problem.data
+def _draw(fit: Fit, seed: np.random.SeedSequence) -> Outcome:
+    data = fit.record.data
     rows = drawn_rows(seed, len(data))
-    distinct = len(np.unique(rows[data.detected[rows]]))
-    if distinct < max(len(problem.function.free), 1):
-        return failure(optimum, "The draw has fewer distinct detections than free parameters.")
-    if getattr(problem.objective.surface, "pointwise", True):
-        return refit(optimum, _take(data, rows))
+    if len(np.unique(rows[data.detected[rows]])) < max(len(fit.function.free), 1):
+        return failure(fit, "The draw has fewer distinct detections than free parameters.")
+    if fit.solution.likelihood.relation.is_pointwise:
+        return try_refit(fit, data.take(rows))
     # A convolved model needs its whole grid, so each row is weighted by how often it was drawn.
     counts = np.bincount(rows, minlength=len(data)).astype(float)
-    return refit(
-        optimum, replace(data, weights=counts if data.weights is None else counts * data.weights)
-    )
-
-
-def _take(data: Dataset, rows: Array) -> Dataset:
-    def taken(array: Array | None) -> Any:
-        return None if array is None else array.take(rows, axis=-1)
-
-    plus, limit = taken(data.plus), taken(data.limit)
-    return replace(
-        data,
-        values=taken(data.values),
-        minus=taken(data.minus) if data.is_asymmetric else plus,
-        plus=plus,
-        correlations={pair: taken(value) for pair, value in data.correlations.items()},
-        limit=limit if limit is not None and limit.any() else None,
-        slop_factor=taken(data.slop_factor),
-        weights=None if data.weights is None else normalised_weights(taken(data.weights)),
-    )
+    return try_refit(fit, replace(data, weights=counts * (1 if data.weights is None else data.weights)))

@@ -6,26 +6,26 @@ knots near a point is polished. The tangent of highest likelihood wins.
 """
 
 from collections.abc import Callable
-from operator import getitem
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._typing import Array
-from ..ellipse import Contact, Ellipse
-from .polish import Height, Polished, Targets, differentiate, follow, polish
+from ..ellipse import Tangent, Ellipse
+from .polish import Height, Polished, Targets, local_parabola, polish
 
-__all__ = ["Score", "touch_curve"]
+__all__ = ["Score", "curve_tangents"]
 
-Score = Callable[[Contact, Ellipse], Array]
+Score = Callable[[Tangent, Ellipse], Array]
 
+# In radians. Between knots this close, a point's distance has at most one minimum.
 _TURN_PER_KNOT = 0.2
 # Each grid's size, and how many of its cells may turn sharply. A kink does so on every grid.
 _GRIDS = ((256, 0), (1024, 0), (4096, 32), (16384, 32), (65536, 32))
+# The most, in -2 ln L, by which a statistic's own term may favour a farther tangent.
 _MAX_MARGIN = 30.0
-_LEVEL = 0.02  # of the ellipse's width
-# Below this firmness a tangent is about to vanish, and moves too wildly to be differenced.
-_FIRM = 0.05
+# A first guess within this fraction of the ellipse's width of its point is on a level stretch.
+_LEVEL = 0.02
 
 
 class _Knots(NamedTuple):
@@ -38,19 +38,18 @@ class _Knots(NamedTuple):
     x: Array
     height: Array
     slope: Array
-    ragged: bool
+    has_undefined_region: bool
 
 
-def touch_curve(
+def curve_tangents(
     height: Height,
     values: Array,
     coords: Array,
     ellipse: Ellipse,
     steps: Array,
     score: Score,
-    group: int,
-) -> Contact:
-    """Return the (K, N) tangents. Each ``group`` of curves follows the branches of its first."""
+) -> Tangent:
+    """Return the (K, N) tangents."""
     shape = (values.shape[1], coords.shape[1])
     x_variance, y_variance = ellipse.variance
     tilt = None
@@ -61,27 +60,13 @@ def touch_curve(
         np.broadcast_to, shape
     )
 
-    leaders = np.s_[::group]
-    found, ragged = _search(
-        height,
-        values[:, leaders],
-        targets.each(getitem, leaders),
-        ellipse.pick(shape, leaders),
-        steps[0],
-        score,
-    )
-    if group > 1:
-        start, firmness = (
-            field.reshape(-1, shape[1]).repeat(group, axis=0) for field in (found.x, found.firmness)
-        )
-        pinned = np.abs(firmness) < _FIRM
-        return follow(height, values, targets, start, pinned, steps[0], ragged)
-    return Contact(found.residual.reshape(shape), [found.slope.reshape(shape)])
+    found = _search(height, values, targets, ellipse, steps[0], score)
+    return Tangent(found.residual.reshape(shape), [found.slope.reshape(shape)])
 
 
 def _search(
     height: Height, values: Array, targets: Targets, ellipse: Ellipse, step: float, score: Score
-) -> tuple[Polished, bool]:
+) -> Polished:
     """Return the best tangent of every point on every curve, flattened."""
     shape = targets.x.shape
     guess, reach = _window(height, values, targets, ellipse, step, score)
@@ -113,22 +98,22 @@ def _search(
         start,
         defined,
         step,
-        knots.ragged,
+        knots.has_undefined_region,
     )
-    unproven = candidates.firmness[len(owner) - len(level) :] == np.inf
+    unproven = ~candidates.settled[len(owner) - len(level) :]
     candidates.residual[len(owner) - len(level) :][unproven] = np.nan
     best = np.empty(flat.x.size, int)
     best[owner] = np.arange(len(owner))
     if len(owner) > flat.x.size:
         rivals = np.flatnonzero(np.bincount(owner)[owner] > 1)
         scores = score(
-            Contact(candidates.residual[rivals], [candidates.slope[rivals]]),
+            Tangent(candidates.residual[rivals], [candidates.slope[rivals]]),
             ellipse.pick(shape, (rows[rivals], columns[rivals])),
         )
         rivals = rivals[np.lexsort((scores, owner[rivals]))]
         winners = rivals[np.diff(owner[rivals], prepend=-1) > 0]
         best[owner[winners]] = winners
-    return Polished(*(field[best] for field in candidates)), knots.ragged
+    return Polished(*(field[best] for field in candidates))
 
 
 def _window(
@@ -146,7 +131,7 @@ def _window(
 
     # A farther tangent can win on the statistic's own term, by at most that term's range.
     natural = np.sqrt(targets.y_variance / targets.x_variance)
-    flat, steep = (score(Contact(np.zeros(1), [m * natural]), ellipse) for m in (0.0, 1e2))
+    flat, steep = (score(Tangent(np.zeros(1), [m * natural]), ellipse) for m in (0.0, 1e2))
     margin = np.fmin(np.abs(flat - steep), _MAX_MARGIN) + 0.5
     width = np.sqrt(targets.x_variance)
     farthest = np.where(width > 0, 10 * width + np.ptp(x), 0.0)
@@ -192,10 +177,10 @@ def _place_knots(
     marked[:, [0, -1]] = True
 
     rows, nodes = np.nonzero(marked)
-    ragged = bool(undefined.any())
-    level, slope, *_ = differentiate(height, values[:, rows], grid[nodes], step, ragged)
+    has_undefined_region = bool(undefined.any())
+    level, slope, *_ = local_parabola(height, values[:, rows], grid[nodes], step, has_undefined_region)
     return _Knots(
-        (ends, numbers), marked.cumsum().reshape(marked.shape), grid[nodes], level, slope, ragged
+        (ends, numbers), marked.cumsum().reshape(marked.shape), grid[nodes], level, slope, has_undefined_region
     )
 
 

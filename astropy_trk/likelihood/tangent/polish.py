@@ -1,15 +1,14 @@
 """Refine bracketed tangent points on a curve, all at once, with safeguarded Newton steps."""
 
 from collections.abc import Callable, Sequence
-from operator import getitem
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._differences import STEP
 from ..._typing import Array
-from ..ellipse import Contact
 
-__all__ = ["Height", "Polished", "Targets", "differentiate", "follow", "polish"]
+__all__ = ["Height", "Polished", "Targets", "local_parabola", "polish"]
 
 Height = Callable[[Array, Sequence[Array]], Array]
 
@@ -17,8 +16,6 @@ _MAX_ITERATIONS = 80
 # A last move along the local parabola is trusted for this many difference steps, and while the
 # squared turn of the tangent is this small.
 _TRUSTED, _SETTLED_SWING = 3.0, 1e-7
-# The same, squared, for curves that are only being differenced, where the errors cancel.
-_FOLLOWED_MOVE, _FOLLOWED_SWING = 1e-4, 1e-4
 
 
 class Targets(NamedTuple):
@@ -54,22 +51,21 @@ class Targets(NamedTuple):
 
 
 class Polished(NamedTuple):
-    x: Array
     residual: Array
     slope: Array
-    # The minimum's curvature, relative to a straight line's. It vanishes with the minimum.
-    firmness: Array
+    # False at a corner or an end of the curve, where Newton's method cannot converge.
+    settled: Array
 
 
-def differentiate(
-    height: Height, values: Array, x: Array, step: Array | float, ragged: bool
+def local_parabola(
+    height: Height, values: Array, x: Array, step: Array | float, has_undefined_region: bool
 ) -> tuple[Array, Array, Array, Array]:
     """Return the height, slope and second derivative at x, and the step used.
 
-    A ``ragged`` curve is undefined somewhere, most often from zero down, so the step shrinks there.
+    A curve is most often undefined from zero down, so the step may shrink there.
     """
-    if ragged:
-        step = np.minimum(step, 1e-4 * np.abs(x) + 1e-9 * step)
+    if has_undefined_region:
+        step = np.minimum(step, STEP * np.abs(x) + 1e-9 * step)
     step = (x + step) - x
     left, middle, right = height(values[:, None], [np.stack([x - step, x, x + step])])
     return middle, (right - left) / (2 * step), (right + left - 2 * middle) / (step * step), step
@@ -86,15 +82,16 @@ class _Step(NamedTuple):
     gap: Array
     pull: Array
     move: Array
-    firmness: Array
+    # The distance's curvature, relative to that for a straight line.
+    relative_curvature: Array
     # The squared angle by which the move turns the tangent, which is never small at a kink.
     swing: Array
 
     @classmethod
     def at(
-        cls, height: Height, values: Array, targets: Targets, x: Array, steps: Array, ragged: bool
+        cls, height: Height, values: Array, targets: Targets, x: Array, steps: Array, has_undefined_region: bool
     ) -> "_Step":
-        level, slope, bend, width = differentiate(height, values, x, steps, ragged)
+        level, slope, bend, width = local_parabola(height, values, x, steps, has_undefined_region)
         gap, rise = targets.gap(x, level), targets.rise(slope)
         pull = targets.pull(x, gap, rise)
         straight = targets.x_variance * rise * rise + targets.y_variance
@@ -103,42 +100,11 @@ class _Step(NamedTuple):
         swing = (bend * move) ** 2 * targets.x_variance / straight
         return cls(x, level, slope, bend, width, gap, pull, move, stiffness / straight, swing)
 
-    def contact(self, targets: Targets, shift: Array) -> tuple[Array, Array]:
+    def tangent(self, targets: Targets, shift: Array) -> tuple[Array, Array]:
         """Return the residual and slope after a small shift along the local parabola."""
         turn = self.bend * shift
         slope = self.slope + turn
         return targets.y - self.level - slope * (targets.x - self.x) + 0.5 * turn * shift, slope
-
-
-def _steps(targets: Targets, least_step: float) -> Array:
-    return np.maximum(1e-4 * np.sqrt(targets.x_variance), least_step)
-
-
-def follow(
-    height: Height,
-    values: Array,
-    targets: Targets,
-    start: Array,
-    pinned: Array,
-    least_step: float,
-    ragged: bool,
-) -> Contact:
-    """Return the (K, N) tangents near ``start``, the tangents of curves that barely differ.
-
-    One Newton step does for nearly all. Those that are ``pinned`` stay where they are.
-    """
-    step = _Step.at(height, values[:, :, None], targets, start, _steps(targets, least_step), ragged)
-    residual, slope = step.contact(targets, np.where(pinned, 0.0, step.move))
-    smooth = (step.swing < _FOLLOWED_SWING) & (step.move**2 <= _FOLLOWED_MOVE * targets.x_variance)
-    hard = np.nonzero(~(smooth & (step.firmness > 0) | pinned) | np.isnan(residual))
-    if len(hard[0]):
-        part, x = targets.each(getitem, hard), start[hard]
-        reach = np.sqrt(part.x_variance)
-        found = polish(
-            height, values[:, hard[0]], part, (x - reach, x + reach), x, x, least_step, ragged
-        )
-        residual[hard], slope[hard] = found.residual, found.slope
-    return Contact(residual, [slope])
 
 
 def polish(
@@ -149,20 +115,20 @@ def polish(
     start: Array,
     defined: Array,
     least_step: float,
-    ragged: bool,
+    has_undefined_region: bool,
 ) -> Polished:
     """Find the closest approach within each bracket. All arrays are flat, and ``values`` is (p, M).
 
     ``defined`` is an x in each bracket to retreat towards from where the curve is NaN.
     """
-    found = Polished(*np.full((4, len(start)), np.nan))
+    found = Polished(*np.full((2, len(start)), np.nan), np.zeros(len(start), bool))
     index, x, (low, high) = np.arange(len(start)), start, bracket
-    steps, last_move = _steps(targets, least_step), 2 * (high - low)
+    steps, last_move = np.maximum(STEP * np.sqrt(targets.x_variance), least_step), 2 * (high - low)
     for iteration in range(_MAX_ITERATIONS):
-        step = _Step.at(height, values, targets, x, steps, ragged)
+        step = _Step.at(height, values, targets, x, steps, has_undefined_region)
         length = np.abs(step.move)
         settled = (
-            (length <= _TRUSTED * step.width) & (step.firmness > 0) & (step.swing < _SETTLED_SWING)
+            (length <= _TRUSTED * step.width) & (step.relative_curvature > 0) & (step.swing < _SETTLED_SWING)
         )
         beyond, undefined = step.pull > 0, np.isnan(step.pull)
         if undefined.any():
@@ -170,11 +136,11 @@ def polish(
         low, high = np.where(beyond, low, x), np.where(beyond, x, high)
         done = settled | (high - low <= 1e-3 * step.width) | (iteration == _MAX_ITERATIONS - 1)
         # An end of the curve may be approached from its undefined side: keep the last sighting.
-        keep = np.flatnonzero(done | ~undefined if ragged else done)
+        keep = np.flatnonzero(done | ~undefined if has_undefined_region else done)
         if len(keep):
             ended, part = _Step._make(f.take(keep) for f in step), targets.each(np.take, keep)
             fields = _conclude(ended, part, settled.take(keep))
-            sound = slice(None) if not ragged else ~np.isnan(fields.residual)
+            sound = slice(None) if not has_undefined_region else ~np.isnan(fields.residual)
             for column, field in zip(found, fields):
                 column[index.take(keep)[sound]] = field[sound]
         going = np.flatnonzero(~done)
@@ -196,11 +162,11 @@ def polish(
 def _conclude(step: _Step, targets: Targets, settled: Array) -> Polished:
     """Return the tangents. At a corner or an end, which never settles, it is the ellipse's own."""
     if settled.all():
-        return Polished(step.x + step.move, *step.contact(targets, step.move), step.firmness)
+        return Polished(*step.tangent(targets, step.move), settled)
     own = -targets.y_variance * (step.x - targets.x) / (targets.x_variance * step.gap)
     own = own if targets.tilt is None else own + targets.tilt
     slope = np.where(settled | ~np.isfinite(own), step.slope, own)
     slope[(targets.x_variance == 0) & ~np.isfinite(slope)] = 0.0
     shift, bend = (np.where(settled, field, 0.0) for field in (step.move, step.bend))
-    residual, slope = step._replace(slope=slope, bend=bend).contact(targets, shift)
-    return Polished(step.x + shift, residual, slope, np.where(settled, step.firmness, np.inf))
+    residual, slope = step._replace(slope=slope, bend=bend).tangent(targets, shift)
+    return Polished(residual, slope, settled)

@@ -1,1 +1,0 @@
-"""Ways to explore an objective: optimise it, find its scale, sample it, or fill a grid."""

@@ -1,0 +1,142 @@
+"""From a model, data and options to the problem that a method solves."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._typing import Array
+from ..data.dataset import Dataset
+from ..likelihood.problem import Problem, Ranges
+from ..likelihood.statistics import STATISTICS
+from ..modeling.build import RelationBuilder
+from ..modeling.first_fit import first_fit
+from ..modeling.function import ModelFunction
+from ..modeling.start import Start
+from ..parameters.blocks import AsymmetryBlock, CurveBlock, SlopBlock, TailsBlock
+from ..parameters.parameter_set import Block, Parameter, ParameterSet
+from ..parameters.priors import Priors
+from .checks import check_defined, check_enough
+from .options import Options, SlopChoice, choose_slop, read_scale
+
+__all__ = ["assemble"]
+
+# Residuals below this fraction of the output's spread are rounding, and leave no slop to fit.
+_PERFECT = 1e-7
+# Data that lie exactly on their curve are lent this fraction of their spread as an error.
+_ROUNDING = 1e-15
+
+
+def assemble(
+    function: ModelFunction,
+    data: Dataset,
+    options: Options,
+    maxiter: int,
+    ranges: Ranges | None = None,
+    guess: Array | None = None,
+) -> Problem:
+    """Return the problem.
+
+    ``ranges`` confines parameters to a grid, and allows few points. ``guess`` replaces the free
+    parameters' starting values.
+    """
+    slop, statistic = choose_slop(options, data), STATISTICS[options.statistic]
+    check_defined(data, options, slop.scattered)
+    if not len(function.free) and not slop.fitted.any():
+        raise ValueError("There is nothing to fit: every parameter is fixed or tied.")
+    if ranges is None:
+        check_enough(function, data, slop)
+    of_curve, of_slop, of_tails = _name_parameters(function, data, slop, options)
+    named = [*of_curve, *of_slop, *of_tails]
+    free = [parameter.name for parameter in named if parameter.state == "free"]
+    priors = Priors(options.priors, function.priors, [p.name for p in named], free)
+
+    uncertain = data.has_errors | slop.scattered
+    guess = function.start[function.free] if guess is None else guess
+    builder = RelationBuilder(
+        function,
+        data,
+        *_model_bounds(function, priors, ranges or {}),
+        uncertain_inputs=bool(uncertain[:-1].any()),
+        has_slop=bool(slop.scattered.any()),
+        maxiter=maxiter,
+        guess=guess,
+    )
+    start, assumed = _lend_variance(first_fit(builder, heavy_tails=options.has_tails), slop)
+    points, unit, log_scales = start.points, start.scaling.unit, None
+    if options.has_scale or statistic.scale == "unit":
+        factors = read_scale(options.scale, data) if options.has_scale else 1.0
+        log_scales = np.log(factors * unit / unit[0])
+    slop_units, max_steps = unit, SlopBlock.max_steps(points)
+    if slop.normal and log_scales is not None:
+        slop_units, max_steps = np.full(len(unit), unit[0]), (max_steps * np.exp(2 * log_scales)).min()
+    blocks: list[Block] = [
+        CurveBlock(of_curve, start.relation.reparametrisation, function.complete, start.coordinates[0]),
+        SlopBlock(of_slop, slop.fitted, slop.known, slop_units, max_steps),
+        *[AsymmetryBlock(slop.fitted)] * slop.asymmetric,
+        *(TailsBlock(tails, options.tails, "tails" in priors.single) for tails in of_tails),
+    ]
+    return Problem(
+        data=data,
+        start=start,
+        guess=guess,
+        parameters=ParameterSet(blocks),
+        statistic=statistic,
+        priors=priors,
+        ranges=ranges or {},
+        uncertain=uncertain | points.has_errors,
+        log_scales=log_scales,
+        n_gaussians=options.n_gaussians,
+        maxiter=maxiter,
+        assumed_variance=assumed,
+    )
+
+
+def _name_parameters(
+    function: ModelFunction, data: Dataset, slop: SlopChoice, options: Options
+) -> tuple[list[Parameter], ...]:
+    """Name the model's parameters, the slops and the tails."""
+    states = dict.fromkeys(function.tied, "tied") | dict.fromkeys(function.free.tolist(), "free")
+    curve = [
+        Parameter(name, unit, states.get(index, "fixed"), "curve")
+        for index, (name, unit) in enumerate(zip(function.names, function.units))
+    ]
+    slops = []
+    for axis in np.flatnonzero(slop.fitted | (slop.known > 0)).tolist():
+        stem = "slop_normal" if slop.normal else f"slop_{data.names[axis]}"
+        unit, state = data.width_units[0 if slop.normal else axis], "free" if slop.fitted[axis] else "fixed"
+        endings = ("_minus", "_plus") if slop.asymmetric else ("",)
+        slops += [Parameter(stem + ending, unit, state, "slop") for ending in endings]
+    state = "free" if options.tails == "fit" else "fixed"
+    tails = [Parameter("tails", None, state, "tails")] * options.has_tails
+    for name in function.names:
+        if name.startswith(("population_mean_", "population_width_")) or name in (p.name for p in slops + tails):
+            raise ValueError(f"The model has a parameter called '{name}', which the fit needs: rename it.")
+    return curve, slops, tails
+
+
+def _model_bounds(function: ModelFunction, priors: Priors, ranges: Ranges) -> tuple[Array, Array, Array]:
+    """Return the free parameters' bounds, and a mask of those that are constrained at all."""
+    lower, upper = function.lower.copy(), function.upper.copy()
+    constrained = np.isfinite(lower) | np.isfinite(upper)
+    for i, name in enumerate(function.names[index] for index in function.free):
+        if name in ranges or name in priors.single:
+            # A grid shows chi-squared even where its prior is zero.
+            low, high = ranges[name] if name in ranges else priors.support(name)
+            lower[i], upper[i], constrained[i] = max(lower[i], low), min(upper[i], high), True
+            if not lower[i] < upper[i]:
+                raise ValueError(f"The bounds of {name} and its prior or grid have no range in common.")
+    return lower, upper, constrained
+
+
+def _lend_variance(start: Start, slop: SlopChoice) -> tuple[Start, float | None]:
+    """Give an error bar to data that have none, and no slop to measure distances by instead."""
+    points = start.points
+    if points.has_errors.any() or slop.scattered[:-1].any() or slop.known.any():
+        return start, None
+    # Data that lie exactly on the curve have zero slop, which the likelihood cannot reach.
+    if slop.fitted.any() and start.scatter > _PERFECT * points.spread[-1]:
+        return start, None
+    dof = max(len(points) - start.coordinates.shape[1], 1)
+    lent = np.zeros_like(points.variance)
+    lent[-1] = max(start.scatter, _ROUNDING * points.spread[-1]) ** 2 * len(points) / dof
+    return replace(start, points=replace(points, variance=lent)), None if slop.fitted.any() else lent[-1, 0]

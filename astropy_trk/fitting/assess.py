@@ -1,0 +1,126 @@
+"""Attach uncertainties to a solution, and say what, if anything, is wrong with it."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from .._typing import Array
+from ..data.columns import name_rows
+from ..likelihood.problem import Problem
+from ..likelihood.solution import Solution
+from ..modeling.function import ModelFunction
+from .options import Options
+from .record import Fit, FitRecord
+from .uncertainty import estimate_uncertainty
+
+__all__ = ["assess"]
+
+# Inputs are collinear if their correlation matrix has an eigenvalue below this.
+_COLLINEAR = 1e-3
+# As a share of the residuals' variance, a slop that has collapsed, and one that is on its way.
+_COLLAPSED, _COLLAPSING = 1e-7, 1e-3
+# The rows on which the returned model is checked, and how far it may stray, over the scatter.
+_CHECKED_ROWS, _STRAY = 500, 0.01
+
+
+def assess(
+    function: ModelFunction, options: Options, solution: Solution, ignored: Collection[str] = ()
+) -> Fit:
+    """Return the fit, with a warning for each cause but the ``ignored``."""
+    _check_defined(solution)
+    problem, likelihood, minimum = solution.problem, solution.likelihood, solution.minimum
+    parameters, found = likelihood.parameters, estimate_uncertainty(solution)
+    held = ", ".join(np.array(parameters.free_names[: parameters["curve"].stop])[found.on_bound[parameters["curve"]]])
+    undetermined = tuple(
+        parameter.name
+        for parameter, is_open in zip(parameters.named, found.undetermined)
+        if is_open and parameter.state == "free" and parameter.block in ("curve", "slop")
+    )
+    failed = not solution.converged or (found.is_saddle and not minimum.at_prior_edge)
+    concerns = {
+        "convergence": failed
+        and "The fit did not converge, so these values are not the optimum: start nearer the data, "
+        "fix or bound some parameters, or raise maxiter.",
+        "bound": held and f"The optimum is on a bound of {held}, which has no uncertainty there.",
+        "prior edge": minimum.at_prior_edge
+        and "The optimum is on the edge of what the prior allows, which its uncertainties ignore.",
+        "degeneracy": undetermined
+        and f"The data cannot determine or tell apart {', '.join(undetermined)}, so the optimum is "
+        "not unique: fix one, or start it nearer the data.",
+        **solution.concerns(),
+        "asymmetry": found.on_bound[parameters["asymmetry"]].any()
+        and "The slop is as lopsided as it can be, so the data do not fix its shape, and these "
+        "uncertainties are too small. Use BayesianSampler, or symmetric slop.",
+        "collinearity": _collinearity(problem),
+        "digits": not (solution.rough or _reproduces(function, solution, found.values))
+        and "The fitted model does not evaluate to the curve that was fitted. If x is far from "
+        "zero, its parameters have run out of digits: subtract an offset, or give a polynomial a "
+        "domain.",
+    }
+    raised = {cause: str(text) for cause, text in concerns.items() if text and cause not in ignored}
+    # With nothing to integrate over, the formula is the integral.
+    is_integral = options.method == "integral" or options.statistic == "population"
+    record = FitRecord(
+        data=problem.data,
+        options=options,
+        label=function.label,
+        statistic=likelihood.statistic.name,
+        method="integral" if is_integral else likelihood.method,
+        parameters=parameters.named,
+        values=found.values,
+        covariance=found.covariance,
+        converged=not {"convergence", "digits"} & set(raised),
+        warnings=(),
+        undetermined=undetermined,
+    )
+    return Fit(record, function, solution, found.root).amended(raised)
+
+
+def _check_defined(solution: Solution) -> None:
+    """Raise if the likelihood is undefined, or has run off to infinity on an errorless row."""
+    problem, likelihood = solution.problem, solution.likelihood
+    if (bare := ~problem.points.variance.any(axis=0)).any():
+        slop = likelihood.slop_variances(solution.params[None])[0] / problem.points.spread**2
+        share = slop.max() * (problem.points.spread[-1] / problem.start.scatter) ** 2
+        if share < (_COLLAPSED if solution.converged else _COLLAPSING):
+            raise ValueError(
+                f"There is no error bar on any axis in {name_rows(problem.data.rows[bare])}, and "
+                "the data leave no slop, so that would have infinite weight. "
+                "Give one, to limits too, or mask the row."
+            )
+    if not np.isfinite(solution.minimum.value[0]):
+        rows = problem.data.rows[~np.isfinite(likelihood.terms(solution.params[None])[0])]
+        cause = f"in {name_rows(rows)}" if len(rows) else "for these data and priors"
+        raise ValueError(
+            f"The likelihood is zero or undefined {cause}, at every start that was tried. Start "
+            "the model nearer the data, where it is defined and the priors allow it."
+        )
+
+
+def _collinearity(problem: Problem) -> str:
+    points = problem.points
+    if points.n_axes < 3 or points.precision is not None:
+        return ""
+    spread = points.spread[:-1]
+    values, vectors = np.linalg.eigh(points.moments[1][:-1, :-1] / np.outer(spread, spread))
+    # Inputs that differ by little more than their errors are collinear too.
+    noise = vectors[:, 0] ** 2 @ (points.mean_variance[:-1] / spread**2)
+    if values[0] > np.clip(1.5 * noise, _COLLINEAR, 0.1):
+        return ""
+    names = np.array(problem.data.names[:-1])[np.abs(vectors[:, 0]) > 0.1]
+    return f"The inputs {', '.join(names)} are nearly collinear, so their slopes are poorly determined."
+
+
+def _reproduces(function: ModelFunction, solution: Solution, values: Array) -> bool:
+    """Whether the model that the user gets is the curve that the likelihood saw."""
+    start, likelihood = solution.problem.start, solution.likelihood
+    if not start.relation.is_pointwise:
+        return True
+    rows, (centre, unit) = slice(None, None, -(-len(start.points) // _CHECKED_ROWS)), start.scaling
+    curve = solution.params[None, likelihood.parameters["curve"]]
+    fitted = start.relation.heights(curve, list(start.points.coords[:-1, rows]))[0]
+    called = function.called(values[: len(function.names)], list(solution.problem.data.values[:-1, rows]))
+    spread = start.points.spread[-1]
+    scatter = max(start.scatter, min(np.sqrt(start.points.mean_variance[-1]), 0.1 * spread), 1e-7 * spread)
+    allowed = _STRAY * scatter + 1e-9 * np.abs(fitted)
+    return bool(((np.abs((called - centre[-1]) / unit[-1] - fitted) <= allowed) | ~np.isfinite(fitted)).all())

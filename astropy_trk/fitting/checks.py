@@ -1,0 +1,57 @@
+"""Refuse fits that are not defined."""
+
+import numpy as np
+
+from .._typing import Array
+from ..data.columns import name_rows
+from ..data.dataset import Dataset
+from ..modeling.function import ModelFunction
+from .options import Options, SlopChoice
+
+__all__ = ["check_defined", "check_enough"]
+
+
+def check_enough(function: ModelFunction, data: Dataset, slop: SlopChoice) -> None:
+    count, needed = int(data.detected.sum()), len(function.free) + int(slop.fitted.any())
+    if count < needed:
+        what = f"{len(function.free)} free parameters{' and the slop' if slop.fitted.any() else ''}"
+        raise ValueError(
+            f"There are too few points: {what} need at least {needed}, not counting limits or "
+            f"masked rows, but there are {count}."
+        )
+    if len(function.free) > 1:
+        for name, (low, high) in zip(data.names, function.extent):
+            if low == high:
+                raise ValueError(f"All {name} are equal, so they cannot determine a relation.")
+
+
+def check_defined(data: Dataset, options: Options, scattered: Array) -> None:
+    """Refuse rows that nothing would give a width, and factors on slop that is not there."""
+    if not data.detected.any():
+        raise ValueError("There are too few points: every row is a limit.")
+    if data.slop_factor is not None:
+        for name, factor in zip(np.array(data.names)[~scattered], data.slop_factor[~scattered]):
+            if (factor != 1).any():
+                raise ValueError(
+                    f"slop_{name}_factor was given, but this fit has no slop on {name}."
+                )
+    if not (data.has_errors.any() or scattered.any()):
+        if options.has_tails or data.limit is not None:
+            raise ValueError("tails and limits need error bars or slop to measure distances by.")
+        return
+    if scattered.any() and data.slop_factor is None:
+        return
+    has_slop = False if data.slop_factor is None else data.slop_factor[scattered].any(axis=0)
+    if not (wide := data.rows_with_errors | has_slop).all():
+        raise ValueError(
+            f"There is no error bar on any axis, and no slop, in {name_rows(data.rows[~wide])}, "
+            "which would have infinite weight. Give an error bar, mask the row, or fit the slop."
+        )
+    if data.is_asymmetric:
+        one_sided = ~(((data.minus > 0) & (data.plus > 0)).any(axis=0) | has_slop)
+        if one_sided.any():
+            raise ValueError(
+                f"The error bars are zero on one side, with no slop, in "
+                f"{name_rows(data.rows[one_sided])}, so the curve could not cross them at all. Give "
+                "that side a width, mark the row as a limit, or fit the slop."
+            )

@@ -1,0 +1,1 @@
+"""TRK without its approximations: each point is integrated along the curve, over a population."""

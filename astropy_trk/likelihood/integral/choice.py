@@ -1,0 +1,173 @@
+"""Choose the populations worth fitting, from the measured inputs alone.
+
+A population is made more flexible only on evidence. One that is too stiff biases a curve, and one
+that is too free claims to know how the slop is split when the data cannot tell.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize, special
+
+from ..._differences import Derivatives
+from ..._typing import Array
+from ...data.points import Points
+from ...optimize.newton import minimise
+from ..problem import Problem
+from .mixture import CutGaussian, Mixture, fit_mixture
+from .population import Axes, Population
+from .spline import EdgedSpline
+
+__all__ = ["candidate_populations", "complexity", "latent_axes", "non_gaussianity"]
+
+# The rows that stand for a larger sample.
+_SAMPLE = 3000
+# With fewer points than this to a Gaussian or a knot, BIC is fooled by chance clumps.
+_POINTS_PER_PART = 30
+_MOST_GAUSSIANS, _KNOTS = 4, (2, 4, 7, 12)
+# Fewer points than this say nothing of a population's shape.
+_FEWEST = 20
+# The false-alarm probability at which the inputs no longer look Gaussian.
+_NOT_GAUSSIAN = 0.02
+# A cut is fitted too if the inputs alone put it within this of the best, in -2 ln L.
+_CLOSE = 8.0
+
+
+class _Candidate(NamedTuple):
+    score: float
+    population: Population
+
+
+def latent_axes(problem: Problem) -> list[int]:
+    """Return the inputs whose true values are unknown. A lone input always counts."""
+    points = problem.points
+    unknown = problem.uncertain[:-1] | (points.limit is not None and points.limit[:-1].any(axis=1))
+    return np.flatnonzero(unknown | (points.n_axes == 2)).tolist()
+
+
+def complexity(population: Population, count: int) -> float:
+    """Return the price of a population's freedom, in -2 ln L: BIC's, and more for a cut's ends."""
+    return float(population.size * np.log(count) + population.is_cut * (4 + 2 * np.log(count)))
+
+
+def non_gaussianity(values: Array) -> float:
+    """Return roughly the largest Kullback-Leibler distance of (d, N) values from a Gaussian.
+
+    It is zero unless their skewness and kurtosis, or their histogram, show it to be real.
+    """
+    count = values.shape[1]
+    bins, distance = int(np.clip(count // 10, 4, 24)), 0.0
+    for z in values - values.mean(axis=1, keepdims=True) if count >= _FEWEST else ():
+        z = z / (np.sqrt(z @ z / count) or 1.0)
+        square = z * z
+        moments = (square @ z / count) ** 2 / 12 + (square @ square / count - 3) ** 2 / 48
+        counts = np.bincount(np.minimum((special.ndtr(z) * bins).astype(int), bins - 1), None, bins)
+        histogram = special.rel_entr(counts / count, 1 / bins).sum()
+        for measure, dof in ((moments, 2), (histogram, bins - 3)):
+            # Skewness and kurtosis are slow to notice a flat top, so they get a lower bar.
+            alarm = _NOT_GAUSSIAN * (5 if measure is moments else 1)
+            if special.chdtrc(dof, 2 * count * measure) < alarm:
+                distance = max(distance, measure)
+    return float(distance)
+
+
+def candidate_populations(problem: Problem) -> list[Population]:
+    """Return the best population for the inputs, and a cut one too if they cannot rule it out."""
+    latent, points = latent_axes(problem), _measured(problem.points)
+    count, points = len(points), points.sample(_SAMPLE)
+    exact = [axis for axis in range(points.n_axes - 1) if axis not in latent]
+    spread = np.sqrt(points.coords.var(axis=1) + np.median(points.variance, axis=1))[:-1]
+    axes = Axes(latent, exact, points.coords[:-1].mean(axis=1), np.where(spread > 0, spread, 1.0))
+    values = np.array(axes.standard(points.coords, latent))
+    errors = points.variance[latent] / axes.spread[latent, None] ** 2
+    trend = None
+    if exact and problem.n_gaussians is None:
+        trend, values = _trend(values, np.array(axes.standard(points.coords, exact)), count)
+
+    def scored(deviance: float, population: Population) -> _Candidate:
+        return _Candidate(deviance * count / len(points) + complexity(population, count), population)
+
+    def mixture(size: int) -> _Candidate:
+        deviance, *parts = fit_mixture(values, errors, size)
+        return scored(deviance, Mixture(problem, axes, *parts, trend))  # type: ignore[call-arg]
+
+    if problem.n_gaussians or not non_gaussianity(values):
+        return [mixture(problem.n_gaussians or 1).population]
+    most, found, cut = count // _POINTS_PER_PART + 1, [mixture(1)], None
+    if len(latent) == 1 and trend is None and problem.uncertain[latent[0]]:
+        order = np.argsort(values[0])
+        x, splines = values[0, order], []
+        for n_knots in (n for n in _KNOTS if n <= max(most, 2) and _has_knots(x, n)):
+            splines.append(scored(*_fit_spline(EdgedSpline(problem, axes, x, errors[0, order], n_knots), x)))
+            if splines[-1].score > min(spline.score for spline in splines):
+                break
+        found += splines
+        if problem.points.limit is None or not problem.points.limit[latent].any():
+            cut = scored(*_fit_cut(problem, axes, x))
+    for size in range(2, min(most, _MOST_GAUSSIANS) + 1):
+        found.append(mixture(size))
+        # A Gaussian more can gain only so much on a smooth shape that is already well ahead.
+        if found[-1].score > min(c.score for c in found) + 2 * _CLOSE * (size == 2):
+            break
+    best = min(found, key=lambda candidate: candidate.score)
+    return [best.population, *([cut.population] if cut and cut.score < best.score + _CLOSE else [])]
+
+
+def _measured(points: Points) -> Points:
+    """Return the rows that say where the inputs lie: a limit on the output still does."""
+    errors = np.sqrt(points.variance[:-1])
+    rows = np.ones(len(points), bool) if points.limit is None else ~points.limit[:-1].any(axis=0)
+    if points.atypical is not None:
+        rows &= (errors <= np.ptp(points.typical.coords[:-1], axis=1, keepdims=True)).all(axis=0)
+    return points if rows.all() else replace(points.take(rows), limit=None)
+
+
+def _trend(values: Array, exact: Array, count: int) -> tuple[Array | None, Array]:
+    """Return the inputs' regression on the exact ones, if BIC favours it, and what it leaves."""
+    slopes = np.linalg.lstsq(exact.T, values.T, rcond=1e-6)[0].T
+    left = values - slopes @ exact
+    gain = count * np.log(values.var(axis=1) / left.var(axis=1)).sum()
+    return (slopes, left) if gain > slopes.size * np.log(count) else (None, values)
+
+
+def _has_knots(x: Array, count: int) -> bool:
+    return len(np.unique(np.quantile(x, np.linspace(0.01, 0.99, count)))) == count
+
+
+@dataclass(frozen=True)
+class _SplineMisfit:
+    """The `Objective` of a spline that is fitted to measured values, errors and all."""
+
+    spline: EdgedSpline
+    x: Array
+    lower: Array
+    upper: Array
+    max_step: Array
+    noise = 0.0
+
+    def __call__(self, params: Array) -> Array:
+        return self.spline.misfit(params[0], self.x).value
+
+    def derivatives(self, params: Array, index: Array) -> Derivatives:
+        return self.spline.misfit(params[0], self.x)
+
+
+def _fit_spline(spline: EdgedSpline, x: Array) -> tuple[float, Population]:
+    start, lower, upper, free, max_step = spline.table
+    objective = _SplineMisfit(spline, x, lower, upper, max_step)
+    fit = minimise(objective, start[None], free > 0, maxiter=30, tolerance=0.1)
+    start[:] = fit.params[0]
+    return float(fit.value[0]), spline
+
+
+def _fit_cut(problem: Problem, axes: Axes, x: Array) -> tuple[float, Population]:
+    mean, square = x.mean(), x @ x / len(x)
+
+    def misfit(natural: Array) -> float:
+        tilt, precision = natural
+        exponent = precision * square - 2 * tilt * mean + tilt**2 / precision - np.log(precision)
+        return float(exponent + 2 * CutGaussian.log_chance(tilt, precision, 0.0, x[[0, -1]]))
+
+    fit = optimize.minimize(misfit, [0.0, 0.5], bounds=np.transpose(CutGaussian.BOUNDS), tol=1e-5)
+    return len(x) * fit.fun, CutGaussian(problem, axes, fit.x)

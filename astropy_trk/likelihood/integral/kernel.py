@@ -1,0 +1,177 @@
+"""The density of a measurement about its true position, under its errors and the slop."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._differences import STEP, differentiate
+from ..._typing import Array
+from ...data.points import Points
+from ..densities import combine_splits
+from ..residuals import Scatter, standard_penalty
+
+__all__ = ["Kernel", "invert"]
+
+# A variable that a kernel reads: ("height", axis), ("slop", axis), ("asymmetry", axis) or ("tails", 0).
+Variable = tuple[str, int]
+
+
+def invert(matrix: Array) -> tuple[Array, Array]:
+    """Return the inverses and log determinants of (k, k, ...) positive definite matrices.
+
+    numpy's own take several times longer on a stack of tiny ones.
+    """
+    inverse, determinant = matrix.copy(), 1.0
+    for i in range(len(matrix)):
+        pivot, column = inverse[i, i].copy(), inverse[:, i].copy()
+        column[i], inverse[:, i], inverse[i, i] = 0.0, 0.0, 1.0
+        inverse[i] /= pivot
+        inverse -= column[:, None] * inverse[i]
+        determinant = determinant * pivot
+    return inverse, np.log(determinant)
+
+
+class Kernel(NamedTuple):
+    """For rows that share the axis on which they are limits, if any.
+
+    The arrays of ``points`` and ``scatter`` broadcast with the offsets from the true position.
+    """
+
+    points: Points
+    scatter: Scatter
+    # The axes that are measured with some error, and which of them is a limit.
+    axes: list[int]
+    limited: int | None
+
+    @property
+    def is_gaussian(self) -> bool:
+        return self.points.shift is None and self.scatter[1:] == (None, None)
+
+    def covariance(self) -> dict[tuple[int, int], Any]:
+        """Return the entries, on and above the diagonal, that are not zero."""
+        entries = {pair: c for pair, c in self.points.cross.items() if set(pair) <= set(self.axes)}
+        for axis in self.axes:
+            entries[axis, axis] = self.points.variance[axis] + self.scatter.variances[axis] * self._factor(axis)
+        return entries
+
+    def matrix(self) -> Array:
+        """Return the covariance as an (axes, axes, ...) array."""
+        entries = self.covariance()
+        matrix = np.zeros((len(self.axes), len(self.axes), *np.broadcast(*entries.values()).shape))
+        for (i, j), value in entries.items():
+            i, j = self.axes.index(i), self.axes.index(j)
+            matrix[i, j] = matrix[j, i] = value
+        return matrix
+
+    def exponent(self, offsets: Mapping[int, Array], more: Mapping | None = None) -> tuple[Array, Any]:
+        """Return -2 ln of the density, as a rest and the output's misfit, whose square adds to it.
+
+        Each axis is taken given those before it, with a limit last. ``more`` adds to the covariance.
+        """
+        entries, offsets, points = self.covariance(), dict(offsets), self.points
+        for pair, value in (more or {}).items():
+            entries[pair] = entries[pair] + value if pair in entries else value
+        marginal, order = dict(entries), sorted(self.axes, key=lambda axis: axis == self.limited)
+        rest: Any = 0.0
+        misfit: Any = 0.0
+        squares: Any = 0.0
+        determinant: Any = 1.0
+        for count, axis in enumerate(order):
+            offset, variance, nu = offsets[axis], entries[axis, axis], self.scatter.nu
+            shift = None if points.shift is None else points.shift[axis]
+            parts = self.scatter.skewed_parts(axis, points.variance[axis], shift, self._factor(axis))
+            mean, spread = sum(part.mean for part in parts), variance
+            if nu is not None and count:
+                # Under heavy tails, a point that is far off on one axis may well be on the next.
+                spread, nu = variance * ((nu + squares) / (nu + count)), nu + count
+            z = offset * spread**-0.5
+            determinant = determinant if axis == self.limited else determinant * spread
+            is_output = axis == points.n_axes - 1
+            if parts or nu is not None or axis == self.limited:
+                # A correlation stretches the distribution about its mean, and keeps its shape.
+                standard = [part.times(marginal[axis, axis] ** -0.5) for part in parts]
+                shapes = combine_splits(standard, mean * variance**-0.5) if parts else []
+                side = points.limit[axis] if axis == self.limited and points.limit is not None else None
+                term = standard_penalty(z, shapes, nu, side)
+                if is_output:
+                    misfit = np.sqrt(np.maximum(term, 0.0))
+                    misfit, term = misfit if side is not None else np.copysign(misfit, z), np.minimum(term, 0.0)
+                rest, squares = rest + term, squares + (0.0 if nu is None else offset * offset / variance)
+            elif is_output:
+                misfit = z
+            else:
+                rest = z * z + rest
+            later = {j: entries.get((min(axis, j), max(axis, j))) for j in order[count + 1 :]}
+            for j, shared in later.items():
+                if shared is not None:
+                    gain = shared / variance
+                    offsets[j] = offsets[j] - gain * (offset - mean if parts else offset)
+                    for k in (k for k in later if k >= j and later[k] is not None):
+                        entries[j, k] = entries.get((j, k), 0.0) - gain * later[k]
+        return rest + np.log(determinant), misfit
+
+    def derivatives(self, offsets: Mapping[int, Array], variables: list[Variable]) -> tuple[Any, dict]:
+        """Return the exponent's first derivatives, and its second by pairs (i, j) with j <= i."""
+        pairs = [(i, j) for i in range(len(variables)) for j in range(i + 1)]
+        if not self.is_gaussian or self.limited is not None:
+            first, second = self._differences(offsets, variables)
+            return first, {pair: second[pair] for pair in pairs}
+        entries, place = self.covariance(), self.axes.index
+        precision = {pair: 1 / value for pair, value in entries.items()}
+        if len(entries) > len(self.axes):
+            inverse = invert(self.matrix())[0]
+            precision = {(i, j): inverse[place(i), place(j)] for i in self.axes for j in self.axes}
+        pulls = {
+            i: sum(precision[i, j] * offsets[j] for j in self.axes if (i, j) in precision)
+            for i in {axis for _, axis in variables}
+        }
+        gradient = [
+            -2 * pulls[i] if kind == "height" else (precision[i, i] - pulls[i] ** 2) * self._factor(i)
+            for kind, i in variables
+        ]
+        hessian = {}
+        for pair in pairs:
+            (kind, i), (other, j) = (variables[number] for number in pair)
+            if (entry := precision.get((i, j))) is None:
+                continue
+            # The height is always the first variable.
+            if kind == "height":
+                hessian[pair] = 2 * entry
+            elif other == "height":
+                hessian[pair] = (2 * entry * self._factor(i)) * pulls[i]
+            else:
+                hessian[pair] = (2 * pulls[i] * pulls[j] - entry) * (entry * self._factor(i) * self._factor(j))
+        return gradient, hessian
+
+    def _differences(self, offsets: Mapping[int, Array], variables: list[Variable]) -> tuple[Array, Array]:
+        entries, scatter, output = self.covariance(), self.scatter, self.points.n_axes - 1
+        values, steps, lower = [], [], []
+        for kind, axis in variables:
+            if kind == "height":
+                value, step = -offsets[axis], np.sqrt(entries[axis, axis])
+            elif kind == "slop":
+                value, factor = scatter.variances[axis], self._factor(axis)
+                step = entries[axis, axis] / np.where(factor > 0, factor, 1.0)
+            else:
+                value, step = 1 / scatter.nu if kind == "tails" else (scatter.asymmetry or [])[axis], 1.0
+            values.append(np.atleast_2d(value + 0 * step))
+            steps.append(STEP * np.asarray(step))
+            lower.append(0.0 if kind == "slop" else -np.inf)
+
+        def exponent(moved: list[Array]) -> Array:
+            at = dict(zip(variables, moved))
+
+            def per_axis(kind: str, given: Any) -> Any:
+                return given and [at.get((kind, axis), value) for axis, value in enumerate(given)]
+
+            nu = 1 / at["tails", 0] if ("tails", 0) in at else scatter.nu
+            varied = Scatter(per_axis("slop", scatter.variances), per_axis("asymmetry", scatter.asymmetry), nu)
+            own = {**offsets, output: -at["height", output]} if ("height", output) in at else offsets
+            rest, misfit = self._replace(scatter=varied).exponent(own)
+            return np.broadcast_arrays(rest + misfit * misfit, *moved)[0]
+
+        return differentiate(exponent, values, steps, lower)[1:]
+
+    def _factor(self, axis: int) -> Any:
+        return 1.0 if self.points.slop_factor is None else self.points.slop_factor[axis]

@@ -1,0 +1,237 @@
+"""The likelihood that integrates each point along the curve (Trotter 2011; Kelly 2007)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import stats
+
+from ..._differences import STEP, Derivatives, differentiate
+from ..._typing import Array
+from ...data.points import Points
+from ...modeling.relation import Plane
+from ..base import LOG_2PI, Likelihood, Penalty
+from ..ellipse import Projection, Tangent
+from ..statistics import STATISTICS
+from ..tangent.likelihood import TangentLikelihood
+from .closed_form import ClosedForm
+from .lines import MOST_LATENT, line_count
+from .mixture import CutGaussian, Mixture
+from .numerical import Quadrature
+from .population import Population
+from .quadrature import EVEN_NODES
+from .split_prior import SplitPrior
+
+__all__ = ["IntegralLikelihood"]
+
+# Nodes need a width to find. So no error bar counts as less than this share of the finest detail
+# that any row resolves, which changes a row's term by a millionth at most.
+_LEAST_ERROR = 1e-3
+# The quadrature's error in one row: on a smooth integrand along one line, and otherwise.
+_SMOOTH_ERROR, _ROUGH_ERROR = 3e-6, 5e-4
+_REDRAWS = 50
+
+
+@dataclass(frozen=True)
+class IntegralLikelihood(Likelihood):
+    """L = the integral of p(t) times the density of the measurement about (t, f(t)).
+
+    A row's weight multiplies ln p(y | x) alone, so the population fits the inputs as they are.
+    """
+
+    method: ClassVar[str] = "integral"
+    split: SplitPrior
+
+    @property
+    def population(self) -> Population:
+        population = self.parameters.blocks["population"]
+        assert isinstance(population, Population)
+        return population
+
+    @property
+    def own_prior(self) -> Penalty | None:
+        if np.count_nonzero(self.split.leverage) < 2:
+            return None
+        slop = self.parameters["slop"]
+        return Penalty(lambda params: self.split(params[:, slop]), self.parameters.mask("slop"))
+
+    @property
+    def n_parameters(self) -> int:
+        """The two ends of a cut count too."""
+        return super().n_parameters + 2 * self.population.is_cut
+
+    @property
+    def cost(self) -> int:
+        return len(self.points) * (2 * self.population.count if self._is_closed(True) else 4 * self._entries_per_row)
+
+    @cached_property
+    def noise(self) -> float:
+        points = self.points
+        if self._is_closed(True) and points.limit is None and points.slop_factor is None:
+            return super().noise + 1e-10 * len(points)
+        is_smooth = points.shift is None and "asymmetry" not in self.parameters and points.n_axes == 2
+        return super().noise + (_SMOOTH_ERROR if is_smooth else _ROUGH_ERROR) * np.sqrt(len(points))
+
+    def derivatives(self, params: Array, index: Array) -> Derivatives:
+        size = len(index)
+        total = Derivatives(*(np.zeros((len(params), *[size] * order)) for order in range(3)))
+        for number, vector in enumerate(params):
+            for part in self._derivative_parts(vector, index):
+                for whole, own in zip(total, part):
+                    whole[number] += own
+        return total
+
+    def tangents(self, params: Array) -> tuple[Tangent, Projection]:
+        """Return the nearest tangents, which are no part of this likelihood but describe its fit."""
+        return TangentLikelihood(self.problem, self.parameters, STATISTICS["d05"]).tangents(params)
+
+    def positions(self, params: Array) -> Array:
+        """Return the mean of each point's true position."""
+        if len(self.population.axes.latent) > MOST_LATENT:
+            return TangentLikelihood(self.problem, self.parameters, STATISTICS["d05"]).positions(params)
+        found, coefficients, start = np.empty((self.points.n_axes, len(params), len(self.points))), self.coefficients(params), 0
+        for chunk in self._pieces(self._widened, EVEN_NODES * line_count(len(self.population.axes.latent))):
+            for rows, points, limited in _kinds(chunk):
+                nodes = self._quadrature(True, params, coefficients, points, limited)
+                found[..., start : start + len(chunk)][..., rows] = nodes.positions()
+            start += len(chunk)
+        return found
+
+    def simulate(self, params: Array, inputs: Array, random: np.random.Generator) -> Array:
+        """A sample that was cut is drawn from its parent, whose true inputs replace those given."""
+        if not self.population.is_cut:
+            return super().simulate(params, inputs, random)
+        (axis,), density = self.population.axes.latent, self.population.density(params[None, self.parameters["population"]])
+        (low, high), mean, width = self._cut, density.mean[0, 0, 0], np.sqrt(density.covariance[0, 0, 0])
+        margin = 5 * np.sqrt(self.points.variance[axis] + self.slop_variances(params[None])[0, axis])
+        parent = stats.truncnorm((low - margin - mean) / width, (high + margin - mean) / width, mean, width)
+        inputs, kept = inputs.copy(), np.full(self.points.coords.shape, np.nan)
+        for _ in range(_REDRAWS):
+            if not (missing := ~((low <= kept[axis]) & (kept[axis] <= high) & np.isfinite(kept[-1]))).any():
+                break
+            inputs[axis] = parent.rvs(random_state=random)
+            kept[:, missing] = super().simulate(params, inputs, random)[:, missing]
+        return kept
+
+    def _terms(self, params: Array, coefficients: Array, points: Points) -> Array:
+        terms = self._densities(True, params, coefficients, points)
+        if points.weights is not None:
+            terms += (1 / points.weights - 1) * self._densities(False, params, coefficients, points)
+        if self.population.is_cut:
+            terms += self._cut_terms([*params[:, self._cut_reads].T[:, :, None]], points) / points.row_weights
+        return terms
+
+    def _constants(self, params: Array) -> tuple[Any, Any]:
+        points, axes = self.points, self._axes(True)
+        measured = np.ones((len(axes), len(points))) if points.limit is None else 1.0 * (points.limit[axes] == 0)
+        measured[:-1] /= points.row_weights
+        return 2 * np.log(self.problem.start.scaling.unit[axes]) @ measured, LOG_2PI * measured.sum(axis=0)
+
+    def _axes(self, with_output: bool) -> list[int]:
+        return self.population.axes.latent + [self.points.n_axes - 1] * with_output
+
+    def _is_closed(self, with_output: bool) -> bool:
+        is_gaussian = self.points.shift is None and not self.parameters.mask("asymmetry", "tails").any()
+        is_straight = isinstance(self.relation, Plane) or not with_output
+        return is_gaussian and is_straight and isinstance(self.population, Mixture)
+
+    def _closed_form(self, with_output: bool) -> ClosedForm:
+        assert isinstance(self.population, Mixture)
+        return ClosedForm(self, self.population, self._axes(with_output))
+
+    def _quadrature(self, with_output: bool, params: Array, coefficients: Array, points: Points, limited: int | None) -> Quadrature:
+        if (count := len(self.population.axes.latent)) > MOST_LATENT:
+            raise ValueError(
+                f"The integral takes at most {MOST_LATENT} uncertain inputs, not {count}, unless the "
+                "model is a plane with plain Gaussian errors. Use method='tangent'."
+            )
+        return Quadrature(self, self.population, self._axes(with_output), params, coefficients, points, limited)
+
+    def _densities(self, with_output: bool, params: Array, coefficients: Array, chunk: Points) -> Array:
+        """Return -2 ln of each row's density, on the latent inputs and perhaps the output."""
+        parts = []
+        for rows, points, limited in _kinds(chunk, with_output):
+            if self._is_closed(with_output):
+                parts.append((rows, self._closed_form(with_output).terms(params, coefficients, points, limited)))
+            else:
+                parts.append((rows, self._quadrature(with_output, params, coefficients, points, limited).terms))
+        if len(parts) == 1:
+            return parts[0][1]
+        terms = np.empty((len(params), len(chunk)))
+        for rows, part in parts:
+            terms[:, rows] = part
+        return terms
+
+    def _derivative_parts(self, params: Array, index: Array) -> Iterator[Derivatives]:
+        coefficients = self.coefficients(params[None])
+        for with_output in (True, False)[: 1 + (self.points.weights is not None)]:
+            plain = []
+            for chunk in self._chunks:
+                for _, points, limited in _kinds(chunk, with_output):
+                    weights = points.row_weights if with_output else 1 - points.row_weights
+                    if self._is_closed(with_output) and limited is None and points.slop_factor is None:
+                        plain.append((points, weights))
+                    else:
+                        nodes = self._quadrature(with_output, params[None], coefficients, points, limited)
+                        yield nodes.derivatives(index, weights)
+            if plain:
+                yield self._closed_form(with_output).derivatives(params, index, plain)
+        if self.population.is_cut:
+            reads, (axis,) = self._cut_reads, self.population.axes.latent
+            steps = STEP * np.array([1.0, params[reads[1]], self.population.axes.spread[axis] ** 2])
+            value, gradient, hessian = differentiate(
+                lambda moved: self._cut_terms(moved, self._widened).sum(axis=-1), params[reads, None], steps
+            )
+            spread = 1.0 * (reads[:, None] == index)
+            yield Derivatives(value, gradient @ spread, spread.T @ hessian @ spread)
+
+    @property
+    def _cut_reads(self) -> Array:
+        """The places of the population's two coordinates, and of the slop on x."""
+        start = self.parameters["population"].start
+        return np.array([start, start + 1, self.parameters["slop"].start + self.population.axes.latent[0]])
+
+    @cached_property
+    def _cut(self) -> tuple[float, float]:
+        points, (axis,) = self.points, self.population.axes.latent
+        x = points.coords[axis, np.sqrt(points.variance[axis]) <= np.ptp(points.typical.coords[axis])]
+        return x.min(), x.max()
+
+    def _cut_terms(self, variables: list[Array], points: Points) -> Array:
+        """Return 2 ln of the chance that each row was measured within the sample's range."""
+        axes, (tilt, precision, slop) = self.population.axes, variables
+        (axis,) = axes.latent
+        noise = points.variance[axis] + slop * (1.0 if points.slop_factor is None else points.slop_factor[axis])
+        ends = (np.array(self._cut) - axes.centre[axis]) / axes.spread[axis]
+        return 2 * CutGaussian.log_chance(tilt, precision, noise / axes.spread[axis] ** 2, ends)
+
+    @property
+    def _entries_per_row(self) -> int:
+        if self._is_closed(True):
+            return 1
+        # Half of the nodes, since a call's overhead outweighs a little more cache.
+        return EVEN_NODES // 2 * line_count(len(self.population.axes.latent))
+
+    @cached_property
+    def _chunks(self) -> list[Points]:
+        return self._pieces(self._widened, self._entries_per_row)
+
+    @cached_property
+    def _widened(self) -> Points:
+        """The points, with no error bar so small that nodes could not find it."""
+        points, start = self.points, self.problem.start
+        variance = (start.normal**2 * points.variance).sum(axis=0)
+        variance = np.where(variance > 0, variance, max(start.scatter, 1e-7 * points.spread[-1]) ** 2)
+        least = np.minimum((variance / start.normal**2).min(axis=1), 1e-2 * points.spread**2)
+        return replace(points, variance=np.maximum(points.variance, _LEAST_ERROR**2 * least[:, None]))
+
+
+def _kinds(points: Points, with_output: bool = True) -> list[tuple[Any, Points, int | None]]:
+    """Split the rows by the axis on which they are limits."""
+    limit = None if points.limit is None else points.limit[: None if with_output else -1]
+    if limit is None or not limit.any():
+        return [(slice(None), points, None)]
+    kinds = [(~limit.any(axis=0), None), *((sides != 0, axis) for axis, sides in enumerate(limit))]
+    return [(rows, points.take(rows), axis) for rows, axis in kinds if rows.any()]

@@ -1,0 +1,180 @@
+"""The integral by quadrature, for any curve, population and kind of error."""
+
+from typing import Any
+
+import numpy as np
+
+from ..._differences import Derivatives
+from ..._typing import Array
+from ...data.points import Points
+from ...modeling.relation import Plane
+from ..base import LOG_2PI, Likelihood
+from ..residuals import Scatter
+from .kernel import Kernel
+from .lines import lay_lines, sharp_features
+from .population import Population
+from .quadrature import place_nodes, relative_density
+
+__all__ = ["Quadrature"]
+
+# A Hessian by the scatter is the small difference of large moments. Beyond this ratio of the two,
+# the quadrature's error would show, and the product of the rows' gradients stands in for it.
+_CANCELLATION = 1e4
+
+
+class Quadrature:
+    """The nodes of some rows, for K vectors, on ``axes``: the latent inputs and perhaps the output."""
+
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        population: Population,
+        axes: list[int],
+        params: Array,
+        coefficients: Array,
+        points: Points,
+        limited: int | None,
+    ) -> None:
+        self._likelihood, self._population, self._axes = likelihood, population, axes
+        self._params, self._coefficients, self._points, self._limited = params, coefficients, points, limited
+        self._latent, self._has_output = population.axes.latent, points.n_axes - 1 in axes
+        self._scatter = likelihood.scatter(params)
+        self._density = population.density(params[:, likelihood.parameters["population"]])
+        self._lines = self._lay_lines()
+        self._nodes = nodes = place_nodes(self._integrand, self._lines.windows)
+        self._owner, count = self._lines.owner[nodes.line], len(params) * len(points)
+        least = np.full(count, np.inf)
+        np.minimum.at(least, self._owner, nodes.exponent.min(axis=0))
+        self._shares = relative_density(least[self._owner] - nodes.exponent)
+        self._shares *= nodes.weight
+        if self._lines.offset is not None:
+            self._shares *= np.take(self._lines.weight, nodes.line)
+        self._totals = np.bincount(self._owner, self._shares.sum(axis=0), count)
+        terms = least - 2 * np.log(self._totals) + len(self._latent) * LOG_2PI
+        self.terms = terms.reshape(len(params), -1)
+
+    def positions(self) -> Array:
+        """Return the (k, K, N) means of the true positions."""
+        kernel, offsets, inputs, _ = self._at(self._nodes.position, self._nodes.line)
+        height = kernel.points.coords[-1] - np.nan_to_num(offsets[kernel.axes[-1]], posinf=0.0, neginf=0.0)
+        sums = [np.bincount(self._owner, (self._shares * x).sum(axis=0), len(self._totals)) for x in (*inputs, height)]
+        return (sums / self._totals).reshape(-1, *self.terms.shape)
+
+    def derivatives(self, index: Array, weights: Array) -> Derivatives:
+        """Return the derivatives of one vector's weighted terms.
+
+        The gradient of a row's term is the mean of the exponent's over its nodes. Its Hessian is
+        the mean of the exponent's, less half the variance of that gradient (Louis 1982).
+        """
+        value, size = self.terms[0] @ weights, len(index)
+        if not np.isfinite(self.terms.sum()):
+            return Derivatives(np.array(np.inf), np.zeros(size), np.zeros((size, size)))
+        shares = self._shares / self._totals[self._owner]
+        node_weights = shares * weights[self._owner]
+        gradient, hessian, of_scatter = self._node_derivatives(index, node_weights)
+        order = np.argsort(self._owner, kind="stable")
+        starts = np.searchsorted(self._owner[order], np.arange(len(weights)))
+        means = np.add.reduceat(np.einsum("mjs,js->ms", gradient, shares)[:, order], starts, axis=1)
+        gradient = gradient.reshape(size, -1)
+        within, between = (gradient * node_weights.ravel()) @ gradient.T, (means * weights) @ means.T
+        hessian -= 0.5 * (within - between)
+        lost = of_scatter & (np.abs(within.diagonal()) > _CANCELLATION * np.abs(between.diagonal()))
+        return Derivatives(value, means @ weights, np.where(lost | lost[:, None], 0.5 * between, hessian))
+
+    def _node_derivatives(self, index: Array, weights: Array) -> tuple[Array, Array, Array]:
+        """Return the exponent's gradient at each node, its summed Hessian, and the scatter's places."""
+        parameters, params = self._likelihood.parameters, self._params
+        kernel, offsets, inputs, _ = self._at(self._nodes.position, self._nodes.line)
+        flat = [np.broadcast_to(x, weights.shape).ravel() for x in inputs]
+        gradient, hessian = np.zeros((len(index), *weights.shape)), np.zeros((len(index), len(index)))
+        in_block = {name: np.flatnonzero(parameters.mask(name)[index]) for name in parameters.blocks}
+        variables, places = [], []
+        if self._has_output:
+            # Where the curve is undefined a node has no weight, but NaN would still spread.
+            output = kernel.axes[-1]
+            defined = self._shares > 1e-80 * self._totals[self._owner]
+            offsets[output] = np.where(defined, offsets[output], 0.0)
+            jacobian = self._likelihood.relation.jacobian(params[:, parameters["curve"]], flat)
+            jacobian = jacobian[index[in_block["curve"]], 0]
+            if not np.isfinite(jacobian.sum()):
+                jacobian = np.where(np.isfinite(jacobian), jacobian, 0.0)
+            variables, places = [("height", output)], [in_block["curve"]]
+        for kind in ("slop", "asymmetry", "tails"):
+            for place in in_block.get(kind, ()):
+                if (axis := int(index[place] - parameters[kind].start)) in kernel.axes or kind == "tails":
+                    variables.append((kind, axis))
+                    places.append(place)
+        first, second = kernel.derivatives(offsets, variables) if variables else ([], {})
+        for (kind, _), place, own in zip(variables, places, first):
+            gradient[place] = own * jacobian.reshape(-1, *weights.shape) if kind == "height" else own
+        for (i, j), bend in second.items():
+            bend = (bend * weights).ravel()
+            if variables[i][0] == "height":
+                hessian[np.ix_(places[0], places[0])] = (jacobian * bend) @ jacobian.T
+            else:
+                total = jacobian @ bend if variables[j][0] == "height" else bend.sum()
+                hessian[places[i], places[j]] = hessian[places[j], places[i]] = total
+        if len(place := in_block["population"]):
+            own, bend = self._population.derivatives(params[0, parameters["population"]], flat, weights.ravel())
+            kept = index[place] - parameters["population"].start
+            gradient[place], hessian[np.ix_(place, place)] = own[kept].reshape(-1, *weights.shape), bend[np.ix_(kept, kept)]
+        return gradient, hessian, parameters.mask("slop", "asymmetry")[index]
+
+    def _kernel(self, owner: Array) -> tuple[Kernel, Array]:
+        """Return the kernel of the given (vector, row) pairs, and their vectors."""
+        vectors, rows = np.divmod(owner, len(self._points))
+
+        def pick(value: Any) -> Any:
+            if isinstance(value, list):
+                return [*map(pick, value)]
+            return None if value is None else value[vectors, 0]
+
+        scatter = Scatter(*map(pick, self._scatter))
+        return Kernel(self._points.take(rows), scatter, self._axes, self._limited), vectors
+
+    def _values(self, vectors: Array) -> Array:
+        coefficients = self._coefficients
+        return (coefficients if coefficients.shape[1] == 1 else coefficients.take(vectors, axis=1))[:, None]
+
+    def _lay_lines(self) -> Any:
+        relation, latent = self._likelihood.relation, self._latent
+        kernel, vectors = self._kernel(np.arange(len(self._params) * len(self._points)))
+        coords, is_plane = kernel.points.coords, isinstance(relation, Plane)
+
+        def surface(offsets: Array) -> tuple[Array, Array]:
+            inputs, values = coords[:-1].copy(), self._values(vectors)[:, 0]
+            inputs[latent] += offsets
+            height, *slopes = np.broadcast_arrays(relation.evaluate(values, list(inputs)), *relation.slopes(values, list(inputs)))
+            return height, np.array(slopes)[latent]
+
+        lines = lay_lines(kernel, self._population.axes, self._density, vectors, surface if self._has_output else None, is_plane)
+        if self._has_output and len(coords) == 2 and not is_plane:
+            centre, half_width, _, finest, _ = lines.windows
+            found = sharp_features(
+                lambda grid: relation.evaluate(self._coefficients[:, :, None], [grid]),
+                coords[0] + centre - half_width,
+                coords[0] + centre + half_width,
+                vectors,
+                np.sqrt(kernel.covariance()[1, 1].min()),
+            )
+            np.minimum(finest, found, out=finest)
+        return lines
+
+    def _at(self, position: Array, line: Array) -> tuple[Kernel, dict[int, Array], list[Array], Array]:
+        """Return the kernel, the measured less the true values, the true inputs, and the vectors."""
+        lines = self._lines
+        kernel, vectors = self._kernel(lines.owner[line])
+        coords, moves = kernel.points.coords, [position]
+        if lines.offset is not None and lines.direction is not None:
+            moves = [start + position * step for start, step in zip(lines.offset[:, line], lines.direction[:, line])]
+        inputs, offsets = list(coords[:-1]), {}
+        for axis, move in zip(self._latent, moves):
+            inputs[axis], offsets[axis] = coords[axis] + move, -move
+        if self._has_output:
+            offsets[kernel.axes[-1]] = coords[-1] - self._likelihood.relation.evaluate(self._values(vectors), inputs)
+        return kernel, offsets, inputs, vectors
+
+    def _integrand(self, position: Array, line: Array) -> tuple[Array, Array]:
+        kernel, offsets, inputs, vectors = self._at(position, line)
+        rest, misfit = kernel.exponent(offsets)
+        return rest + self._density.exponent(vectors, inputs), misfit if self._has_output else 0 * position

@@ -1,0 +1,146 @@
+"""A whole fit by the integral: its population, its start and its maximum."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..._typing import Array
+from ...optimize.newton import CLOSE_ENOUGH, Minima, minimise
+from ..posterior import Posterior
+from ..problem import Problem
+from ..solution import Alternatives, Solution, asymmetric_starts, first_starts, maximise
+from .choice import candidate_populations, complexity
+from .likelihood import IntegralLikelihood
+from .mixture import Mixture
+from .population import Population
+from .split_prior import SplitPrior, first_slop
+
+__all__ = ["IntegralSolution", "solve_integral"]
+
+# A sample more than twice this size is first fitted on this many of its rows.
+_PILOT = 1500
+# The predicted gain in -2 ln L at which a fit is good enough to start from, or to be compared.
+_ROUGH = 0.05
+# The output's share of the slop in the start that puts the rest on the inputs.
+_LEAST_SHARE = 0.1
+
+
+def solve_integral(problem: Problem) -> "IntegralSolution":
+    """Return the best fit, under the population that best explains the data."""
+    split, fits = SplitPrior.of(problem), []
+    populations = candidate_populations(problem)
+    for population in populations:
+        posterior = _posterior(problem, population, split)
+        starts = _starts(posterior)
+        if len(problem.points) > 2 * _PILOT:
+            pilot = _posterior(problem.with_points(problem.points.sample(_PILOT)), population, split)
+            starts = _maximum(pilot, starts[[pilot(starts).argmin()]], _ROUGH).params
+        elif len(starts) > 1:
+            starts = starts[[posterior(starts).argmin()]]
+        fits.append((posterior, starts if len(populations) == 1 else _maximum(posterior, starts, _ROUGH)))
+    posterior, starts = fits[0]
+    if len(fits) > 1:
+        scores = [fit.value[0] + complexity(p, len(problem.points)) for (_, fit), p in zip(fits, populations)]
+        posterior, best = fits[int(np.argmin(scores))]
+        starts = best.params
+    return _finish(posterior, starts, rough=False)
+
+
+def _posterior(problem: Problem, population: Population, split: SplitPrior) -> Posterior:
+    parameters = problem.parameters.with_block(population)
+    return Posterior.of(IntegralLikelihood(problem, parameters, problem.statistic, split))
+
+
+def _starts(posterior: Posterior) -> Array:
+    """Return each first fit with its slop on the output, shared evenly, and on the inputs."""
+    likelihood = posterior.likelihood
+    assert isinstance(likelihood, IntegralLikelihood)
+    problem, parameters, leverage = likelihood.problem, likelihood.parameters, likelihood.split.leverage
+    even, is_output = 1 / np.where(leverage > 0, leverage, 1.0), np.arange(len(leverage)) == len(leverage) - 1
+    splits = [even]
+    if np.count_nonzero(leverage) > 1 and leverage[-1]:
+        splits += [even * is_output, even * np.where(is_output, _LEAST_SHARE, 1.0)]
+    starts = []
+    for shares in splits:
+        starts.append(first_starts(likelihood))
+        starts[-1][:, parameters["slop"]] = slop = first_slop(problem, shares)
+        starts[-1][:, parameters["population"]] = likelihood.population.deconvolved(slop[:-1])
+    return np.clip(np.concatenate(starts), posterior.lower, posterior.upper)
+
+
+def _maximum(posterior: Posterior, starts: Array, tolerance: float) -> Minima:
+    free = posterior.free & ~posterior.likelihood.parameters.mask("asymmetry")
+    return maximise(posterior, starts, free, tolerance)
+
+
+def _finish(posterior: Posterior, starts: Array, *, rough: bool) -> "IntegralSolution":
+    parameters = posterior.likelihood.parameters
+    best = _maximum(posterior, starts * ~parameters.mask("asymmetry"), CLOSE_ENOUGH if rough else 1e-6)
+    if "asymmetry" in parameters:
+        starts, free = asymmetric_starts(posterior, best.params[0])
+        best = maximise(posterior, starts[np.argsort(posterior(starts))[:2]], free, CLOSE_ENOUGH / 10)
+    population = parameters.blocks["population"]
+    if isinstance(population, Mixture) and population.count > 1:
+        own = best.params[0, parameters["population"]]
+        if not np.allclose(ordered := population.sorted(own), own):
+            own[:] = ordered
+            best = minimise(posterior, best.params, np.isin(np.arange(parameters.size), best.index), maxiter=10)
+    return IntegralSolution(posterior, best, rough)
+
+
+@dataclass(frozen=True)
+class IntegralSolution(Solution):
+    @property
+    def integral(self) -> IntegralLikelihood:
+        assert isinstance(self.likelihood, IntegralLikelihood)
+        return self.likelihood
+
+    def refit(self, problem: Problem, *, warm: bool) -> "IntegralSolution":
+        posterior = _posterior(problem, self.integral.population, SplitPrior.of(problem))
+        starts = self.minimum.params if warm else _starts(posterior)
+        return _finish(posterior, starts if warm else starts[[posterior(starts).argmin()]], rough=warm)
+
+    def extremes(self) -> Alternatives | None:
+        return self._extremes
+
+    @cached_property
+    def _extremes(self) -> Alternatives | None:
+        fitted, names = np.flatnonzero(self.problem.slop.fitted)[::-1], self.problem.data.names
+        if len(fitted) < 2:
+            return None
+        rows = [(f"along {names[axis]}", self._with_shares(1.0 * (np.arange(len(names)) == axis))) for axis in fitted]
+        rows.insert(1 if len(names) == 2 else len(rows), ("best", self.params))
+        return self._alternatives([label for label, _ in rows], np.array([fit for _, fit in rows]))
+
+    def fits_at(self, shares: Array) -> Alternatives:
+        """Return the best fits in which the first of two slops has these shares of the scatter."""
+        fitted = self.problem.slop.fitted
+        fits = []
+        for share in shares:
+            both = np.zeros(len(fitted))
+            both[fitted] = share, 1 - share
+            fits.append(self._with_shares(both))
+        return self._alternatives([], np.array(fits))
+
+    def notes(self) -> list[str]:
+        names = [self.problem.data.names[axis] for axis in self.integral.population.axes.latent]
+        return [f"The population of true {', '.join(names)} is {self.integral.population.description}."]
+
+    def _with_shares(self, shares: Array) -> Array:
+        """Return the best fit in which the axes have these shares of the excess variance."""
+        likelihood, slop, split = self.integral, self.likelihood.parameters["slop"], self.integral.split
+        start, free = self.params * ~likelihood.parameters.mask("asymmetry"), self.posterior.free
+        free &= ~likelihood.parameters.mask("asymmetry")
+        fitted = self.problem.slop.fitted
+        start[slop][fitted] = (start[slop] @ split.leverage * shares / split.leverage)[fitted]
+        free[slop] = shares > 0
+        held = split._replace(leverage=split.leverage * free[slop], held=shares[fitted][0])
+        posterior = Posterior.of(replace(likelihood, split=held), on_slop=False)
+        return maximise(posterior, start[None], free, CLOSE_ENOUGH / 10).params[0]
+
+    def _alternatives(self, labels: list[str], fits: Array) -> Alternatives:
+        parts = fits[:, self.likelihood.parameters["slop"]] * self.integral.split.leverage
+        rise = self.likelihood.deviance(fits) - self.likelihood.deviance(self.minimum.params)
+        more = {"input_share": parts[:, :-1].sum(axis=1) / parts.sum(axis=1), "delta_minus2lnl": rise}
+        return Alternatives(labels, fits, np.full((len(fits), len(self.scales)), np.nan), more)

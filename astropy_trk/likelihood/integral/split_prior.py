@@ -1,0 +1,66 @@
+"""A weak prior on how the slop is shared, since a line through a Gaussian cloud cannot tell."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._typing import Array
+from ...modeling.start import excess_variance
+from ..problem import Problem
+
+__all__ = ["SplitPrior", "first_slop"]
+
+# How tightly a stated split is held, as a share of the slop's standard error.
+_HELD = 1e-2
+
+
+class SplitPrior(NamedTuple):
+    """Pulls the axes' shares of the residuals' excess variance towards being equal.
+
+    All the slop on one axis costs 1 in -2 ln L. So where the data are silent the split is TRK's
+    even one, with a standard deviation that spans a to b, and where they speak it yields.
+    """
+
+    # Each axis's mean squared slope, or 0 if its slop is not fitted.
+    leverage: Array
+    # Twice the standard error of the excess variance. It lets the prior vanish with the slop.
+    softening: float
+    # The first fitted axis's share, if that is to be held and not merely pulled.
+    held: float | None = None
+
+    @classmethod
+    def of(cls, problem: Problem) -> "SplitPrior":
+        start, points = problem.start, problem.points
+        typical = points.is_typical & np.isfinite(start.residuals)
+        squares = (start.normal**2 * _factors(problem))[:, typical].mean(axis=1)
+        # The first fit is too shallow. For a line this gives sd(y) / sd(x), whichever is called y.
+        explained = (points.coords[-1] - start.residuals)[typical].var()
+        squares[:-1] *= points.coords[-1, typical].var() / explained if explained else 0.0
+        leverage = np.where(squares > 0, squares, (points.spread[-1] / points.spread) ** 2)
+        variance = (start.normal**2 * (points.variance + first_slop(problem, 1 / leverage)[:, None])).sum(axis=0)
+        rows = typical & (variance > 0)
+        error = np.sqrt(2 / (points.row_weights[rows] / variance[rows] ** 2).sum())
+        return cls(leverage * problem.slop.fitted, 2 * error)
+
+    def __call__(self, variances: Array) -> Array:
+        """Return -2 ln of the prior, for the (K, axes) variances of the slop."""
+        parts = (variances * self.leverage)[:, self.leverage > 0]
+        total, count = parts.sum(axis=1, keepdims=True), parts.shape[1]
+        if self.held is not None:
+            return ((parts[:, 0] - self.held * total[:, 0]) / (_HELD * self.softening)) ** 2
+        return (((parts - total / count) / (total + self.softening)) ** 2).sum(axis=1) * count / (count - 1)
+
+
+def first_slop(problem: Problem, shares: Array) -> Array:
+    """Return the variances, in these proportions, that explain the first fit's residuals."""
+    start, points, shares = problem.start, problem.points, shares * problem.slop.fitted
+    squares = start.normal**2 * _factors(problem)
+    variance = (start.normal**2 * points.variance).sum(axis=0) + problem.slop.floor @ squares
+    for (i, j), covariance in points.cross.items():
+        variance = variance + 2 * start.normal[i] * start.normal[j] * covariance
+    weights = points.row_weights * points.is_typical
+    return problem.slop.floor + shares * excess_variance(start.residuals**2, variance, shares @ squares, weights)
+
+
+def _factors(problem: Problem) -> Array | float:
+    return 1.0 if problem.points.slop_factor is None else problem.points.slop_factor

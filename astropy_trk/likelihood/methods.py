@@ -1,0 +1,87 @@
+"""The ways to compute a likelihood, and the rule by which the default chooses one."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from .._typing import Array
+from ..modeling.relation import Plane
+from ..optimize.covariance import invert_hessian
+from .integral.choice import latent_axes, non_gaussianity
+from .integral.solve import solve_integral
+from .problem import Problem
+from .solution import Solution
+from .tangent.solve import solve_tangent
+
+__all__ = ["METHODS", "solve"]
+
+METHODS: dict[str, Callable[[Problem], Solution]] = {
+    "tangent": solve_tangent,
+    "integral": solve_integral,
+}
+
+# On a line, the integral replaces the formula if it puts the slope this many of its own standard
+# deviations away. On part of the rows, a smaller gap is enough to try them all.
+_OVERRULED, _SUSPECT = 3.0, 2.0
+# The fewest and the most rows on which that is first tried.
+_FEWEST_ROWS, _MOST_ROWS = 1500, 20_000
+# The inputs' Fisher information exceeds a Gaussian's by about this many times their distance from
+# one, at most. That excess is all that tells slop in x from slop in y on a line.
+_INFORMATION = 25.0
+
+
+def solve(problem: Problem, method: str) -> Solution:
+    """Fit by the named method, or by the one that suits the problem."""
+    methods, points = problem.statistic.methods, problem.points
+    if len(methods) == 1:
+        # With several exact inputs there is nothing to integrate over.
+        return METHODS[methods[0] if latent_axes(problem) else "tangent"](problem)
+    if method == "tangent" or not problem.uncertain[:-1].any() or problem.log_scales is not None:
+        return solve_tangent(problem)
+    if method != "auto" or not isinstance(problem.start.relation, Plane):
+        return METHODS["integral" if method == "auto" else method](problem)
+    if not problem.slop.fitted.any():
+        return solve_tangent(problem)
+    if points.cross:
+        return solve_integral(problem)
+    formula = solve_tangent(problem)
+    return _overruling(formula) or formula
+
+
+def _overruling(formula: Solution) -> Solution | None:
+    """Return the integral's fit of a line or plane, if that shows the formula's to be biased."""
+    problem, count = formula.problem, len(formula.problem.points)
+    slopes, stds = _slopes(formula)
+    extremes, rows = formula.known_extremes(), min(count, _MOST_ROWS)
+    if not (formula.converged and (formula.params > formula.posterior.lower)[problem.parameters["slop"]].any()):
+        return None
+    if extremes is not None and problem.slop.fitted.sum() > 1 and problem.log_scales is None:
+        # The integral lies among the extreme fits, and must be able to tell them apart.
+        gap = np.nanmax(np.abs(formula.likelihood.coefficients(extremes)[1:].T - slopes) / stds, initial=0.0)
+        if not gap > _OVERRULED:
+            return None
+        excess = _INFORMATION * non_gaussianity(problem.points.typical.coords[latent_axes(problem)])
+        gap *= np.sqrt(excess / (1 + excess) * rows / count)
+        if not gap > _OVERRULED:
+            return None
+        rows = int(np.clip(rows * (2 * _OVERRULED / gap) ** 2, min(_FEWEST_ROWS, count), rows))
+    for size in dict.fromkeys([rows if 2 * rows < count else count, count]):
+        integral = solve_integral(problem.with_points(problem.points.sample(size)))
+        own, own_stds = _slopes(integral)
+        gap = np.nanmax(np.abs(own - slopes) / own_stds, initial=0.0)
+        if not (integral.converged and gap > (_OVERRULED if size == count else _SUSPECT)):
+            return None
+    return replace(integral, reason=f"the formula's slope lay {gap:.1f} sigma from it")
+
+
+def _slopes(solution: Solution) -> tuple[Array, Array]:
+    """Return a plane's slopes, and their standard deviations, which are NaN if they are held."""
+    posterior, minimum, relation = solution.posterior, solution.minimum, solution.likelihood.relation
+    assert isinstance(relation, Plane)
+    at, curve = minimum.params[0], solution.likelihood.parameters["curve"]
+    inside = ((at > posterior.lower) & (at < posterior.upper))[minimum.index]
+    root = invert_hessian(minimum.hessian[0][inside][:, inside], minimum.index[inside], posterior.max_step).root
+    values, gradient, _ = relation.coefficient_derivatives(minimum.params[:, curve])
+    stds = np.linalg.norm(root[:, curve] @ gradient[:, 0, 1:], axis=0)
+    return values[0, 1:], np.where(stds > 0, stds, np.nan)

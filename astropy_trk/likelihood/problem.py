@@ -1,0 +1,87 @@
+"""A fit as it is put to a likelihood."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._typing import Array
+from ..data.points import Points
+from ..data.scaling import uninformative_rows
+from ..modeling.relation import Curve
+from ..modeling.start import Start
+from ..parameters.blocks import SlopBlock
+from ..parameters.parameter_set import ParameterSet
+from ..parameters.priors import Priors
+from .statistics import Statistic
+
+if TYPE_CHECKING:
+    from ..data.dataset import Dataset
+
+__all__ = ["Problem", "Ranges"]
+
+Ranges = Mapping[str, tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Everything about a fit but its likelihood and its answer."""
+
+    data: "Dataset"
+    start: Start
+    # The starting values that the user gave the free parameters.
+    guess: Array
+    # The blocks that every likelihood shares.
+    parameters: ParameterSet
+    statistic: Statistic
+    priors: Priors
+    # The ranges to which a grid confines some parameters.
+    ranges: Ranges
+    # The axes that have error bars or may have slop. The others are exact.
+    uncertain: Array
+    # The log of the factor on each rescaled axis, where the user or the statistic has set it.
+    log_scales: Array | None
+    n_gaussians: int | None
+    maxiter: int
+    # With neither error bars nor slop, every point was lent this variance.
+    assumed_variance: float | None
+
+    @property
+    def points(self) -> Points:
+        return self.start.points
+
+    @property
+    def slop(self) -> SlopBlock:
+        block = self.parameters.blocks["slop"]
+        assert isinstance(block, SlopBlock)
+        return block
+
+    @cached_property
+    def unidentified(self) -> Array:
+        """The curve's coordinates that neither move it nor have a prior to determine them."""
+        names, priors = self.parameters.free_names, self.priors
+        found = np.flatnonzero(self.start.unidentified).tolist()
+        return np.array([i for i in found if not (priors.joint or names[i] in priors.single)], int)
+
+    def with_points(self, points: Points) -> "Problem":
+        return replace(self, start=replace(self.start, points=points))
+
+    def with_data(self, data: "Dataset") -> "Problem":
+        """Swap the data, and keep the coordinates, so that the old fit is a start for the new."""
+        start, relation, old = self.start, self.start.relation, self.points
+        precision = None
+        if old.precision is not None:
+            # Rows may have moved, so each takes the precision of an old row with errors like its own.
+            sizes = [(d.plus / start.scaling.unit[:, None]).sum(axis=0) for d in (self.data, data)]
+            order = np.argsort(sizes[0])
+            precision = np.interp(sizes[1], sizes[0][order], old.precision[order])
+        points = start.scaling.points(data, uninformative_rows(data), precision)
+        if not self.data.has_errors.any():
+            points = replace(points, variance=old.variance)
+        if isinstance(relation, Curve) and self.uncertain[:-1].any():
+            extent = np.stack([points.coords[:-1].min(axis=1), points.coords[:-1].max(axis=1)], 1)
+            if np.ptp(extent, axis=1).all():
+                relation = replace(relation, extent=extent)
+        return replace(self, data=data, start=replace(start, points=points, relation=relation))

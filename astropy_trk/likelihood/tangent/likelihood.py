@@ -1,0 +1,210 @@
+"""The likelihoods that replace the curve, for each point, by its tangent."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..._differences import Derivatives
+from ..._typing import Array
+from ...data.points import Points
+from ...modeling.relation import Curve, Plane
+from ..base import LOG_2PI, Likelihood
+from ..ellipse import Ellipse, Projection, Tangent
+from ..residuals import residual_penalty
+from .chain_rule import Sensitivity, through_plane, term_derivatives
+from .curve_search import curve_tangents
+from .motion import curve_sensitivity, plane_sensitivity
+from .surface_search import surface_tangents
+from .terms import TERMS, Term
+
+__all__ = ["TangentLikelihood"]
+
+# Finding a tangent on a curve costs about this many points on a line.
+_SEARCH_COST = 30
+# The noise that a differenced slope leaves in one row's term.
+_SLOPE_NOISE = 1e-8
+# In standard deviations, the step over which a gradient is differenced for the full Hessian.
+_HESSIAN_STEP = 2e-3
+
+
+@dataclass(frozen=True)
+class TangentLikelihood(Likelihood):
+    """The sum of r**2 / V and a statistic's own `Term`."""
+
+    method: ClassVar[str] = "tangent"
+
+    @property
+    def term(self) -> Term:
+        return TERMS[self.statistic.name]
+
+    @cached_property
+    def has_jumps(self) -> bool:
+        """Whether tangents must be searched for, so that points can switch between them."""
+        return isinstance(self.relation, Curve) and bool(self.problem.uncertain[:-1].any())
+
+    @property
+    def cost(self) -> int:
+        if self.is_least_squares:
+            return 1
+        return len(self.points) * (_SEARCH_COST if self.has_jumps else 1)
+
+    @cached_property
+    def noise(self) -> float:
+        rounding = self.relation.rounding if isinstance(self.relation, Curve) else 0.0
+        return super().noise + self.has_jumps * _SLOPE_NOISE * np.sqrt(rounding * len(self.points))
+
+    def deviance(self, params: Array) -> Array:
+        if self.is_least_squares:
+            return self.sum_of_squares(self.coefficients(params))
+        return super().deviance(params)
+
+    def derivatives(self, params: Array, index: Array) -> Derivatives:
+        relation, curve = self.relation, self.parameters["curve"]
+        others, coordinates = index[index >= curve.stop], params[:, curve]
+        # A plane's derivatives are taken by its height and slopes, and then carried over.
+        chain = relation.coefficient_derivatives(coordinates) if isinstance(relation, Plane) else None
+        coefficients = self.coefficients(params) if chain is None else chain.value.T
+        size = (curve.stop if chain is None else len(coefficients)) + len(others)
+        seeds = dict(zip(others.tolist(), np.eye(size)[size - len(others) :, :, None, None]))
+        total = Derivatives(*(np.zeros((len(params), *[size] * order)) for order in range(3)))
+        for rows, points in self._blocks(len(params), size):
+            ellipse, own = self.ellipse(params[rows], points), coefficients[:, rows]
+            tangent = self._find_tangents(own, points, ellipse)
+            projection = ellipse.project(tangent.slopes)
+            moved = Sensitivity.of_scatter(self, seeds, points)
+            if isinstance(relation, Curve):
+                curve_sensitivity(relation, own, points, ellipse, tangent, projection, moved, size)
+            else:
+                plane_sensitivity(points, moved, size)
+            scatter = self.scatter(params[rows])
+            parts = term_derivatives(self.term, tangent, ellipse, projection, scatter, points, moved)
+            for whole, part in zip(total, parts):
+                whole[rows] += part
+        value, gradient, hessian = total if chain is None else through_plane(total, chain)
+        if len(index) < gradient.shape[1]:
+            kept = np.append(index[index < curve.stop], curve.stop + np.arange(len(others)))
+            gradient, hessian = gradient[:, kept], hessian[:, kept[:, None], kept]
+        return Derivatives(value, gradient, hessian)
+
+    def information(self, params: Array, index: Array) -> Array:
+        """Where tangents slide, add what Gauss-Newton leaves out, by differencing the gradient."""
+        _, gradient, hessian = (part[0] for part in self.derivatives(params[None], index))
+        unit = np.abs(hessian.diagonal()) ** -0.5
+        if not (self.has_jumps and np.isfinite(unit).all()):
+            return hessian
+        steps = np.minimum(_HESSIAN_STEP * unit, 1e-3 * self.parameters.max_step[index])
+        steps *= np.where(params[index] + steps > self.parameters.upper[index], -1, 1)
+        trials = np.tile(params, (len(index), 1))
+        trials[:, index] += np.diag(steps)
+        full = (self.derivatives(trials, index).gradient - gradient) / steps[:, None]
+        # A jump within one of the steps makes the result lopsided.
+        sound = (np.abs(full - full.T) * unit * unit[:, None]).max() < 0.02
+        return (full + full.T) / 2 if sound else hessian
+
+    def tangents(self, params: Array) -> tuple[Tangent, Projection]:
+        coefficients, ellipse = self.coefficients(params), self.ellipse(params, self.points)
+        if not self.has_jumps or len(self._chunks) == 1:
+            tangent = self._find_tangents(coefficients, self.points, ellipse)
+        else:
+            parts = (self._find_tangents(coefficients, p, self.ellipse(params, p)) for p in self._chunks)
+            residual, *slopes = np.concatenate([[r, *m] for r, m in parts], axis=-1)
+            tangent = Tangent(residual, slopes)
+        return tangent, ellipse.project(tangent.slopes)
+
+    def positions(self, params: Array) -> Array:
+        tangent, projection = self.tangents(params)
+        return self.points.coords[:, None] - projection.offsets(tangent.residual)
+
+    def output_normalisation(self, params: Array) -> float:
+        """Return what -deviance / 2 lacks to be ln of a density in the output, as evidence needs."""
+        points, constant = self.points, LOG_2PI + 2 * np.log(self.problem.start.scaling.unit[-1])
+        if not self.term.variance_power:
+            # With x errors V depends on the slope, but chi-squared leaves that out: so must this.
+            constant = constant + np.log(self.tangents(params[None])[1].variance).ravel()
+        return float(-0.5 * points.total(np.where(points.is_detection, constant, 0.0)))
+
+    @property
+    def is_least_squares(self) -> bool:
+        """Whether this is plain least squares on a plane, which `sum_of_squares` gives."""
+        points, problem = self.points, self.problem
+        plain = points.limit is None and points.shift is None and "tails" not in self.parameters
+        exact = not (problem.uncertain[:-1].any() or len(problem.slop.axes))
+        return plain and exact and self.statistic.name == "chi2" and isinstance(self.relation, Plane)
+
+    def sum_of_squares(self, coefficients: Any) -> Array:
+        """Return chi-squared from a plane's coefficients, whatever the number of points."""
+        triangle, size = self._triangle, len(coefficients)
+        total = triangle[-1, -1] ** 2
+        for row in reversed(range(size)):
+            part = -triangle[row, -1]
+            for column in reversed(range(row, size)):
+                part = part + triangle[row, column] * coefficients[column]
+            total = total + part * part
+        return np.fmin(total, np.inf, out=total)
+
+    @cached_property
+    def _triangle(self) -> Array:
+        """The R of the weighted data's QR decomposition, which holds all that they have to say."""
+        points = self.points
+        weights = np.sqrt(points.row_weights / points.variance[-1])
+        triangle = np.linalg.qr(np.vstack([weights, points.coords * weights]).T, mode="r")
+        return np.pad(triangle, ((0, points.n_axes + 1 - len(triangle)), (0, 0)))
+
+    @property
+    def _entries_per_row(self) -> int:
+        # The search also holds a grid along each curve, which outweighs a few rows.
+        return max(100 // len(self.points), 1) if self.has_jumps else 1
+
+    def _terms(self, params: Array, coefficients: Array, points: Points) -> Array:
+        ellipse = self.ellipse(params, points)
+        residual, slopes = self._find_tangents(coefficients, points, ellipse)
+        projection = ellipse.project(slopes)
+        terms = residual_penalty(
+            residual, projection.variance, projection.normal, self.scatter(params), points
+        )
+        if self.statistic.name != "chi2":
+            own = self.term(projection)
+            terms += own if points.limit is None else np.where(points.is_detection, own, 0.0)
+        return terms
+
+    def _constants(self, params: Array) -> tuple[Any, Any]:
+        problem, points = self.problem, self.points
+        logs, detected = 2 * np.log(problem.start.scaling.unit), points.is_detection
+        if self.statistic.name == "trk":
+            # A density along the tangent's normal, in the unit of the axis whose scale is 1.
+            axis = 0 if problem.log_scales is not None else int(problem.uncertain.argmax())
+            unit = logs[axis] - 2 * params[self.parameters["scale"]][axis]
+            return detected * unit, detected * LOG_2PI
+        if self.statistic.name != "chi2":
+            return detected * logs[-1], detected * LOG_2PI
+        # Chi-squared is -2 ln L at each best true position, less its Gaussian's normalisation.
+        ellipse, axes = self.ellipse(params[None], points), np.arange(points.n_axes)
+        matrix = np.zeros((len(points), len(axes), len(axes)))
+        for i, j in np.ndindex(matrix.shape[1:]):
+            matrix[:, i, j] = 0.0 if (entry := ellipse.entry(i, j)) is None else np.ravel(entry)
+        exact = matrix[:, axes, axes] == 0
+        matrix[:, axes, axes] += exact
+        return 0.0, detected * (np.linalg.slogdet(matrix)[1] + ~exact @ (LOG_2PI + logs))
+
+    def _find_tangents(self, coefficients: Array, points: Points, ellipse: Ellipse) -> Tangent:
+        relation, coords = self.relation, points.coords
+        if not isinstance(relation, Curve):
+            row = np.concatenate([-coefficients[1:], np.ones_like(coefficients[:1])])
+            residual = row.T @ coords
+            residual -= coefficients[0, :, None]
+            return Tangent(residual, list(coefficients[1:, :, None]))
+        if all(variance is None for variance in ellipse.variance[:-1]):
+            values, inputs = coefficients[:, :, None], list(coords[:-1])
+            # Along an exact input, the slope matters only for the side of its limits.
+            limited = points.limit is not None and points.limit[:-1].any()
+            slopes = relation.slopes(values, inputs) if limited else [np.zeros((1, 1))] * len(inputs)
+            return Tangent(coords[-1] - relation.evaluate(values, inputs), slopes)
+
+        def score(tangent: Tangent, part: Ellipse) -> Array:
+            projection = part.project(tangent.slopes)
+            return tangent.residual**2 / projection.variance + self.term(projection)
+
+        search = curve_tangents if points.n_axes == 2 else surface_tangents
+        return search(relation.height, coefficients, coords, ellipse, relation.steps, score)

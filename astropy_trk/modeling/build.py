@@ -1,0 +1,342 @@
+"""Choose the fastest exact form of a model and good coordinates for it, by a fit in the output."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._typing import Array
+from ..data.columns import name_rows
+from ..data.dataset import Dataset
+from ..data.points import Points
+from ..data.scaling import DataScaling, choose_scaling
+from ..models import AngleLine1D
+from .angle import angle_reparametrisation
+from .form import is_flat, linear_terms, plane_coefficients, plane_terms, polynomial_terms
+from .function import ModelFunction
+from .least_squares import Residuals
+from .relation import Curve, Inputs, Plane, Relation
+from .reparametrisation import PlaneReparametrisation, Reparametrisation, orthogonalise
+from .start import Start
+
+__all__ = ["RelationBuilder"]
+
+# Effects below this fraction of their parts' are rounding: exact ones, and differenced ones.
+_EXACT, _DIFFERENCED = 1e-13, 2e-8
+# Inputs this many ranges from zero cost a polynomial its digits, unless it is expanded about them.
+_FAR_FROM_ZERO = 10
+
+
+@dataclass(frozen=True)
+class RelationBuilder:
+    function: ModelFunction
+    data: Dataset
+    lower: Array
+    upper: Array
+    # Parameters that need a coordinate of their own: those with bounds, priors or grid axes.
+    constrained: Array
+    # Whether any input has errors or slop, and whether the fit has any slop.
+    uncertain_inputs: bool
+    has_slop: bool
+    maxiter: int
+    # As in Points.
+    atypical: Array | None = None
+    precision: Array | None = None
+    # The free parameters' starting values, if not the model's own.
+    guess: Array | None = None
+
+    def build(self) -> Start:
+        function, inputs = self.function, self.data.values[:-1]
+        flat, terms = is_flat(function, inputs), linear_terms(function, inputs)
+        pointwise = flat or function.is_pointwise()
+        if not pointwise:
+            self._check_whole_grid()
+        if self._is_angled and not self.constrained[1]:
+            return self._angled(*self._scaled(centred=True))
+        if terms is not None and flat:
+            return self._plane(*self._scaled(centred=True))
+        if terms is not None and len(function.extent) == 1 and pointwise:
+            low, high = function.extent[0]
+            if self.uncertain_inputs or abs(low + high) / 2 > _FAR_FROM_ZERO * (high - low):
+                scaling, points = self._scaled(centred=True)
+                if (powers := polynomial_terms(function, scaling)) is not None:
+                    return self._polynomial(scaling, points, powers)
+        return self._general(*self._scaled(centred=flat), flat, pointwise, terms)
+
+    def _check_whole_grid(self) -> None:
+        cause = "The model's value at one x depends on the others, as with convolve_models, so it"
+        limit = self.data.limit
+        if self.uncertain_inputs or (limit is not None and limit[:-1].any()):
+            raise ValueError(
+                f"{cause} can be fitted in y alone. Leave out errors, slop and limits on x."
+            )
+        if not np.isfinite(self.data.all_values[:-1]).all():
+            raise ValueError(f"{cause} needs every x. Mask the output alone.")
+
+    def _scaled(self, *, centred: bool) -> tuple[DataScaling, Points]:
+        typical = self.data.detected & (True if self.atypical is None else ~self.atypical)
+        scaling = choose_scaling(self.data, typical, self.precision, centred=centred)
+        return scaling, scaling.points(self.data, self.atypical, self.precision)
+
+    @property
+    def _is_angled(self) -> bool:
+        return self.function.kind is AngleLine1D and len(self.lower) == 2
+
+    def _angle(self, scaling: DataScaling, points: Points) -> Any:
+        values = self.data.values[:, points.is_typical]
+        return angle_reparametrisation(self.function, values, scaling, self.lower, self.upper)
+
+    def _angled(self, scaling: DataScaling, points: Points) -> Start:
+        angle = self._angle(scaling, points)
+        relation = Plane(angle, angle.coefficients)
+        return Start(scaling, points, relation, np.zeros((1, 2)), np.zeros(2, bool))
+
+    def _plane(self, scaling: DataScaling, points: Points) -> Start:
+        terms = plane_terms(self.function, scaling)
+        offset, basis = terms[0], terms[1:].T
+        (centre, covariance), spread = points.moments, points.spread
+        if len(centre) == 2 and covariance[0, 0] > 0:
+            slopes = covariance[0, 1:] / covariance[0, 0]
+        else:
+            slopes = np.linalg.lstsq(covariance[:-1, :-1], covariance[:-1, -1], rcond=None)[0]
+        plane = np.concatenate([[centre[-1] - slopes @ centre[:-1]], slopes])
+        lever = np.concatenate([[1.0], spread[:-1]])[:, None]
+        linear, effects, unidentified = self._orthogonal(basis * lever, _degree_order(basis))
+        is_free = basis.shape[1] == len(basis) and not (self.constrained | unidentified).any()
+        if is_free and self.uncertain_inputs:
+            matrix = linear.matrix @ (effects * lever).T
+            free = PlaneReparametrisation(
+                -matrix @ offset, matrix, basis, self.lower, self.upper, spread[-1] / spread[:-1]
+            )
+            relation = Plane(free, free.coefficients)
+            return Start(scaling, points, relation, free.locate(plane[None]), unidentified)
+        if self.precision is None:
+            start = self._least_squares(effects, (plane - offset) * lever[:, 0], linear)
+            effects = effects / lever
+        else:
+            design = np.vstack([np.ones(len(points)), points.coords[:-1]]).T
+            linear, effects, start, _ = self._fit_terms(
+                points, design, offset, effects / lever, linear
+            )
+        relation = Plane(linear, partial(_affine, offset, effects), effects)
+        return Start(scaling, points, relation, start[None], unidentified)
+
+    def _polynomial(self, scaling: DataScaling, points: Points, terms: Array) -> Start:
+        offset, basis = terms[0], terms[1:].T
+        # Terms of different degrees are independent, however little an offset leaves between them.
+        distinct = len(set(_degrees(basis).tolist())) == basis.shape[1]
+        linear, effects, unidentified = self._orthogonal(
+            basis, _degree_order(basis), 0.0 if distinct else _EXACT
+        )
+        powers = np.vander(points.coords[0], len(basis), increasing=True)
+        linear, effects, start, unseen = self._fit_terms(points, powers, offset, effects, linear)
+
+        def derivatives(coefficients: Array, inputs: Inputs) -> Array:
+            x = np.broadcast_arrays(coefficients[0], inputs[0])[1]
+            return _horner(effects[:, :, None, None], [x])
+
+        coefficients = partial(_affine, offset, effects)
+        relation = Curve(linear, coefficients, _horner, derivatives, self._extent(scaling))
+        return Start(scaling, points, relation, start[None], unidentified | unseen)
+
+    def _fit_terms(
+        self, points: Points, terms: Array, offset: Array, effects: Array, linear: Reparametrisation
+    ) -> tuple[Reparametrisation, Array, Array, Array]:
+        """Make the coordinates orthogonal once more, on the (N, terms) values at the data.
+
+        Returns them, their effects on the terms, their best values, and which have no effect.
+        """
+        weights = self._weights(points, self.precision)
+        design = terms @ effects
+        again, orthogonal, unseen = self._orthogonal(
+            design * weights[:, None], np.arange(effects.shape[1]), plain=design
+        )
+        linear = Reparametrisation(
+            linear.origin,
+            linear.matrix @ again.matrix,
+            again.inverse @ linear.inverse,
+            self.lower,
+            self.upper,
+        )
+        target = (points.coords[-1] - terms @ offset) * weights
+        start = self._least_squares(orthogonal, target, linear)
+        return linear, effects @ again.matrix, start, unseen
+
+    def _general(
+        self, scaling: DataScaling, points: Points, flat: bool, pointwise: bool, terms: Any
+    ) -> Start:
+        function, data, unit = self.function, self.data, scaling.unit
+        guess = function.start[function.free] if self.guess is None else self.guess
+        if self._is_angled:
+            guess = self._angle(scaling, points).to_model(np.zeros(2))
+        guess = np.clip(guess, self.lower, self.upper)
+        # A model that is not pointwise sees the masked rows' inputs too, so its grid stays whole.
+        inputs = list((data.values if pointwise else data.all_values)[:-1])
+        rows = np.arange(len(data)) if pointwise else data.rows
+
+        def curves(free: Array) -> Array:
+            return function(function.complete(free)[:, :, None], inputs)
+
+        defined = np.isfinite(curves(guess[None])[0, rows])
+        if not defined.any() or not (defined.all() or self.uncertain_inputs):
+            raise ValueError(
+                "The model is NaN or infinite at its starting values, in "
+                f"{name_rows(data.rows[~defined])}. Start it where it is defined, or mask them."
+            )
+        usable = defined & points.is_typical
+        usable = usable if usable.any() else defined
+        columns = slice(None) if usable.all() and pointwise else rows[usable]
+        output, order = data.values[-1, usable], np.arange(len(guess))
+        soft = self._weights(points, None, usable)[usable]
+        weights = soft
+        if self.precision is not None:
+            weights = self._weights(points, self.precision, usable)[usable]
+
+        def residuals(weights: Array) -> Residuals:
+            weights = weights / unit[-1]
+            size = points.spread[-1] / np.sqrt(len(output))
+            return Residuals(
+                lambda free: (curves(free)[:, columns] - output) * weights,
+                self.lower,
+                self.upper,
+                size,
+            )
+
+        if terms is not None:
+            fixed, basis = terms(inputs)
+            design = basis[:, columns].T / unit[-1]
+            linear, effects, unidentified = self._orthogonal(
+                design * weights[:, None], order, plain=design
+            )
+            target = (output - fixed[columns]) * weights / unit[-1]
+            starts = self._least_squares(effects, target, linear)[None]
+            by_parameter = partial(_linear_derivatives, terms)
+        else:
+            # Softened weights size the steps, which one precise row would otherwise decide alone.
+            misfit = residuals(soft)
+            rough = (misfit if weights is soft else residuals(weights)).minimum(guess, self.maxiter)
+
+            def around(origin: Array) -> tuple[Reparametrisation, Array]:
+                design = misfit.jacobian(origin) / soft[:, None]
+                return self._orthogonal(
+                    design * weights[:, None], order, _DIFFERENCED, origin, design
+                )[::2]
+
+            linear, unidentified = around(rough)
+            steps = misfit.steps
+            # The first fit may have lost a feature that the user's start still has.
+            if unidentified.any() and (other := around(guess))[1].sum() < unidentified.sum():
+                (linear, unidentified), steps = other, misfit.steps
+            starts = linear.from_model(np.array([rough, guess]))
+            by_parameter = partial(_model_derivatives, function, steps, self.lower, self.upper)
+
+        def values(coordinates: Array) -> Array:
+            return function.complete(linear.to_model(coordinates))
+
+        def on_inputs(compute: Callable, values: Array, at: Inputs) -> Array:
+            if not pointwise and all(map(np.array_equal, at, points.coords)):
+                return compute(values, inputs)[..., rows]
+            return compute(values, [x * size for x, size in zip(at, unit)])
+
+        def height(values: Array, at: Inputs) -> Array:
+            return on_inputs(function, values, at) / unit[-1]
+
+        def derivatives(values: Array, at: Inputs) -> Array:
+            own = on_inputs(by_parameter, values, at)
+            flattened = own.reshape(len(own), own[:1].size or 1)
+            return (linear.matrix.T / unit[-1] @ flattened).reshape(own.shape)
+
+        relation: Relation
+        if flat:
+            relation = Plane(linear, lambda q: plane_coefficients(function, values(q), scaling))
+        else:
+            # A curve far above zero has fewer digits left for its slope.
+            offset = abs(points.moments[0][-1]) / points.spread[-1]
+            extent = self._extent(scaling)
+            relation = Curve(linear, values, height, derivatives, extent, pointwise, offset)
+        return Start(scaling, points, relation, starts, unidentified)
+
+    def _least_squares(self, design: Array, target: Array, linear: Reparametrisation) -> Array:
+        norms = np.einsum("ij,ij->j", design, design)
+        norms[norms == 0] = 1.0
+        if self.constrained.any():
+            solution = np.linalg.lstsq(design / np.sqrt(norms), target, rcond=None)[0]
+            return np.clip(solution / np.sqrt(norms), *linear.bounds)
+        # The columns are orthogonal but for rounding, which a second pass removes.
+        first = target @ design / norms
+        return first + (target - design @ first) @ design / norms
+
+    def _orthogonal(
+        self,
+        effects: Array,
+        order: Array,
+        resolution: float = _EXACT,
+        origin: Array | None = None,
+        plain: Array | None = None,
+    ) -> tuple[Reparametrisation, Array, Array]:
+        """Return coordinates whose ``effects`` are orthogonal, those effects, and which are none.
+
+        ``plain`` holds the effects without their weights. If the weights are very unequal, it
+        sets each coordinate's unit, so that a move of one still shifts the curve by about one.
+        """
+        moves, inverse, effects, empty = orthogonalise(effects, self.constrained, order, resolution)
+        if plain is not None and self.precision is not None:
+            sizes = np.where(empty, 1.0, np.sqrt(((plain @ moves) ** 2).mean(axis=0)))
+            moves, inverse, effects = moves / sizes, inverse * sizes[:, None], effects / sizes
+        origin = np.zeros(len(order)) if origin is None else origin
+        return Reparametrisation(origin, moves, inverse, self.lower, self.upper), effects, empty
+
+    def _extent(self, scaling: DataScaling) -> Array:
+        extent = (self.function.extent - scaling.centre[:-1, None]) / scaling.unit[:-1, None]
+        return extent + (np.ptp(extent, axis=1, keepdims=True) == 0) * np.array([-1.0, 1.0])
+
+    def _weights(self, points: Points, precision: Array | None, rows: Array | None = None) -> Array:
+        """Return factors on the residuals, whose squares sum to one over ``rows``.
+
+        Without a ``precision``, the median error stands in for the slop and the inputs' errors.
+        """
+        if precision is None:
+            variance = points.variance[-1]
+            unknown = self.uncertain_inputs or self.has_slop or self.precision is not None
+            if unknown or not variance.all():
+                variance = variance + (np.median(variance) or variance.mean() or 1.0)
+            precision = 1 / variance
+        squares = points.row_weights * precision * (points.is_typical if rows is None else rows)
+        return np.sqrt(squares / squares.sum())
+
+
+def _affine(offset: Array, effects: Array, coordinates: Array) -> Array:
+    return (offset + coordinates @ effects.T).T
+
+
+def _horner(coefficients: Array, inputs: Inputs) -> Array:
+    value = coefficients[-1] * inputs[0]
+    for coefficient in coefficients[-2:0:-1]:
+        value += coefficient
+        value *= inputs[0]
+    return value + coefficients[0]
+
+
+def _linear_derivatives(terms: Callable, values: Array, inputs: Inputs) -> Array:
+    """Return a linear model's (P, K, N) derivatives, which do not depend on its ``values``."""
+    shape = np.broadcast(values[0], *inputs).shape
+    inputs = np.broadcast_arrays(*inputs)
+    basis = terms([x.ravel() for x in inputs])[1]
+    return np.broadcast_to(basis.reshape(len(basis), -1, shape[-1]), (len(basis), *shape))
+
+
+def _model_derivatives(
+    function: ModelFunction, steps: Array, lower: Array, upper: Array, values: Array, inputs: Inputs
+) -> Array:
+    """Return the (P, K, N) derivatives by the free parameters: the model's own, or differences."""
+    if (own := function.derivatives(values, inputs)) is not None:
+        return own
+    free = values[function.free, :, 0].T
+    up, down = np.minimum(free + steps, upper), np.maximum(free - steps, lower)
+    moved = np.where(np.eye(len(steps), dtype=bool)[:, None], np.array([up, down])[:, None], free)
+    trials = function.complete(moved.reshape(-1, len(steps)))[:, :, None]
+    tiled = [x if np.ndim(x) == 1 else np.tile(x, (len(trials[0]) // len(x), 1)) for x in inputs]
+    above, below = function(trials, tiled).reshape(2, len(steps), len(free), -1)
+    return (above - below) / (up - down).T[:, :, None]

@@ -1,0 +1,78 @@
+"""A first fit that neither outliers nor very unequal error bars can mislead."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._typing import Array
+from ..data.dataset import Dataset
+from ..data.scaling import uninformative_rows
+from .build import RelationBuilder
+from .start import Start, excess_variance
+
+__all__ = ["first_fit"]
+
+# A row is an outlier if it misses the first fit by this many median absolute deviations.
+_OUTLIER = 8
+# A row is remote if an input lies this many times the width of its central 70% beyond that.
+_REMOTE = 3
+_ROUNDS = 8
+# Error bars that differ by more than this factor are too unequal for plain means to describe.
+_UNEQUAL = 100.0
+
+
+def first_fit(builder: RelationBuilder, *, heavy_tails: bool) -> Start:
+    """Build the relation, from the rows and with the weights that its own residuals support."""
+    builder = replace(builder, atypical=uninformative_rows(builder.data))
+    if heavy_tails:
+        builder = _without_outliers(builder)
+    start, errors = builder.build(), builder.data.plus
+    if not (errors.max(axis=1) > _UNEQUAL * errors.min(axis=1)).any():
+        return start
+    for _ in range(_ROUNDS):
+        precision, previous = _precision(start, builder.has_slop), builder.precision
+        ratio = (precision if previous is None else precision / previous)[start.points.is_typical]
+        if ratio.max() < (_UNEQUAL**2 if previous is None else 10) * ratio.min():
+            break
+        guess = start.relation.reparametrisation.to_model(start.coordinates[:1])[0]
+        builder = replace(builder, precision=precision, guess=guess)
+        start = builder.build()
+    return start
+
+
+def _precision(start: Start, has_slop: bool) -> Array:
+    """Return each row's inverse variance about the fit."""
+    points = start.points
+    variance = points.variance[-1]
+    if points.has_errors[:-1].any():
+        variance = (start.normal**2 * points.variance).sum(axis=0)
+    if has_slop:
+        weights = points.row_weights * points.is_typical
+        variance = variance + excess_variance(
+            start.residuals**2, variance, np.ones(len(points)), weights
+        )
+    return 1 / np.where(variance > 0, variance, variance[variance > 0].min(initial=1.0))
+
+
+def _without_outliers(builder: RelationBuilder) -> RelationBuilder:
+    """Mark as atypical the rows that lie far from a first fit to the others."""
+    detected, needed = builder.data.detected, 2 * len(builder.function.free) + 2
+    outliers = _remote(builder.data) | (False if builder.atypical is None else builder.atypical)
+    for _ in range(_ROUNDS):
+        usable = outliers.any() and (detected & ~outliers).sum() >= needed
+        marked = replace(builder, atypical=outliers) if usable else builder
+        miss = marked.build().residuals
+        miss = np.abs(miss - np.nanmedian(miss[detected]))
+        found = outliers | (detected & (miss > _OUTLIER * np.nanmedian(miss[detected])))
+        if (found == outliers).all():
+            break
+        outliers = found
+    return marked
+
+
+def _remote(data: Dataset) -> Array:
+    """Mark rows so far from the rest in an input that a first fit would pass through them."""
+    inputs = data.values[:-1]
+    low, high = np.quantile(inputs[:, data.detected], [0.15, 0.85], axis=1, keepdims=True)
+    beyond = np.maximum(low - inputs, inputs - high)
+    return np.asarray(((beyond > _REMOTE * (high - low)) & (high > low)).any(axis=0))

@@ -1,0 +1,119 @@
+"""Coordinates for a model's free parameters in which a fit is well conditioned."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._differences import Derivatives
+from .._typing import Array
+
+__all__ = ["Reparametrisation", "PlaneReparametrisation", "orthogonalise"]
+
+
+@dataclass(frozen=True)
+class Reparametrisation:
+    """The map ``parameters = origin + matrix @ q``.
+
+    A parameter with bounds depends on its own coordinate alone, so the bounds remain a box.
+    """
+
+    origin: Array
+    matrix: Array
+    inverse: Array
+    lower: Array
+    upper: Array
+
+    def to_model(self, q: Array) -> Array:
+        return np.minimum(np.maximum(self.origin + q @ self.matrix.T, self.lower), self.upper)
+
+    def from_model(self, parameters: Array) -> Array:
+        return (parameters - self.origin) @ self.inverse.T
+
+    @cached_property
+    def bounds(self) -> tuple[Array, Array]:
+        factor = self.inverse.diagonal()
+        return (self.lower - self.origin) * factor, (self.upper - self.origin) * factor
+
+
+@dataclass(frozen=True)
+class PlaneReparametrisation(Reparametrisation):
+    """Any line or plane, by its offset and its direction, which can pass smoothly through vertical.
+
+    The direction is the stereographic image of the normal, and the linear map acts on the height
+    and slopes. ``aspect`` is the slope along each input that counts as 45 degrees.
+    """
+
+    aspect: Array
+
+    def coefficients(self, q: Array) -> Array:
+        """Return the (k, K) height and slopes."""
+        q = q.T
+        square = (q[1:] * q[1:]).sum(axis=0) / 4
+        planes = q / (1 - square)
+        planes[0] *= 1 + square
+        planes[1:] *= self.aspect[:, None]
+        return planes
+
+    def coefficient_derivatives(self, q: Array) -> Derivatives:
+        """Return the (K, k) height and slopes, with their (k, K, k) and (k, k, K, k) derivatives.
+
+        They are a q / (1 - s) - q0, with s = |direction|**2 / 4, and a = 2 for the height.
+        """
+        unit, factors = np.eye(q.shape[1]), np.concatenate([[2.0], self.aspect])
+        direction = q * (1 - unit[0])
+        gain = 1 / (1 - (direction * direction).sum(axis=1, keepdims=True) / 4)
+        # The first and second derivatives of that gain.
+        first = direction.T[:, :, None] * (gain * gain / 2)
+        second = first * first[:, None] * (2 / gain)
+        second += np.diag(1 - unit[0])[:, :, None, None] * (gain * gain / 2)
+        mixed = first * unit[:, None, None]
+        hessian = (second * q + mixed + mixed.transpose(1, 0, 2, 3)) * factors
+        gradient = (first * q + unit[:, None] * gain) * factors
+        gradient[0, :, 0] -= 1
+        return Derivatives(q * (gain * factors - unit[0]), gradient, hessian)
+
+    def locate(self, planes: Array) -> Array:
+        """Return the coordinates of (K, k) heights and slopes."""
+        tilts = planes[:, 1:] / self.aspect
+        secant = np.sqrt(1 + (tilts * tilts).sum(axis=1, keepdims=True))
+        return np.concatenate([planes[:, :1] / secant, 2 * tilts / (1 + secant)], axis=1)
+
+    def to_model(self, q: Array) -> Array:
+        planes = self.coefficients(np.atleast_2d(q)).T.reshape(q.shape)
+        return self.origin + planes @ self.matrix.T
+
+    def from_model(self, parameters: Array) -> Array:
+        return self.locate(super().from_model(parameters))
+
+    @cached_property
+    def bounds(self) -> tuple[Array, Array]:
+        return self.lower, self.upper
+
+
+def orthogonalise(
+    effects: Array, constrained: Array, order: Array, resolution: float
+) -> tuple[Array, Array, Array, Array]:
+    """Find moves of the parameters whose effects are orthonormal, as far as ``constrained`` allows.
+
+    ``effects`` has a column for each parameter. Those in the mask ``constrained`` keep a coordinate to
+    themselves. Returns the moves as columns, their inverse, their effects, and a mask of the
+    moves whose effect is below ``resolution`` of their parts'.
+    """
+    size = effects.shape[1]
+    moves, inverse, effects = np.eye(size), np.eye(size), effects.T.copy()
+    norms, empty = np.sqrt((effects * effects).sum(axis=1)), np.zeros(size, bool)
+    # Gram-Schmidt keeps exact zeros exact, which is what survives a huge offset in x.
+    sequence = [*order[~constrained[order]], *order[constrained[order]]]
+    for position, j in enumerate(sequence):
+        length = np.sqrt(effects[j] @ effects[j])
+        if length <= resolution * norms[j]:
+            empty[j], length, effects[j] = True, norms[j] or 1.0, 0.0
+        effects[j] /= length
+        moves[:, j] /= length
+        inverse[j, j] = length
+        if not constrained[j] and (later := sequence[position + 1 :]):
+            inverse[j, later] = overlap = effects[later] @ effects[j]
+            effects[later] -= overlap[:, None] * effects[j]
+            moves[:, later] -= moves[:, j, None] * overlap
+    return moves, inverse, effects.T, empty

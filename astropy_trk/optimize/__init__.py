@@ -1,0 +1,1 @@
+"""Minimise an objective. Nothing here knows what its parameters mean."""

@@ -1,0 +1,129 @@
+"""Everything that a fit can vary, as named blocks of one vector."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._typing import Array
+
+__all__ = ["Block", "Parameter", "ParameterSet", "Parts"]
+
+# Each block's (K, size) coordinates, by its name.
+Parts = Mapping[str, Array]
+
+
+class Parameter(NamedTuple):
+    """A quantity that a result names."""
+
+    name: str
+    unit: Any
+    # "free", "fixed", "tied", or "derived" for one that the free ones determine.
+    state: str
+    block: str
+
+
+class Block:
+    """Coordinates that belong together, and the named parameters that follow from them.
+
+    The coordinates are those that suit the optimiser, such as a slop's variance in rescaled
+    units. ``max_step`` is a large move in each.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        start: Any,
+        lower: Any = -np.inf,
+        upper: Any = np.inf,
+        free: Any = True,
+        max_step: Any = 1.0,
+        parameters: Sequence[Parameter] = (),
+    ) -> None:
+        self.name, self.parameters = name, list(parameters)
+        self.table = np.empty((5, len(start)))
+        for row, value in zip(self.table, (start, lower, upper, free, max_step)):
+            row[:] = value
+
+    def values(self, parts: Parts) -> list[Array]:
+        """Return each named parameter's (K,) values, in the user's units."""
+        return []
+
+    def locate(self, name: str, values: Array) -> tuple[int, Array] | None:
+        """Return the one coordinate that sets a parameter, if any does, and its values there."""
+        return None
+
+    def log_default_prior(self, parts: Parts) -> Any:
+        """Return the sampler's prior where the user gave none, per unit of each coordinate."""
+        return 0.0
+
+
+class ParameterSet:
+    """Blocks laid end to end. ``parameters["slop"]`` is a block's slice, empty if it is absent."""
+
+    def __init__(self, blocks: Sequence[Block]) -> None:
+        self.blocks = {block.name: block for block in blocks}
+        self.start, self.lower, self.upper, free, self.max_step = np.concatenate(
+            [block.table for block in blocks], axis=1
+        )
+        self.free, self._slices, self.size = free > 0, {}, 0
+        for block in blocks:
+            self._slices[block.name] = slice(self.size, self.size + block.table.shape[1])
+            self.size += block.table.shape[1]
+
+    def __getitem__(self, block: str) -> slice:
+        return self._slices.get(block, slice(0, 0))
+
+    def __contains__(self, block: str) -> bool:
+        return block in self._slices
+
+    def with_block(self, block: Block) -> "ParameterSet":
+        """Return the set with one more block, or with that of the same name replaced."""
+        return ParameterSet(list((self.blocks | {block.name: block}).values()))
+
+    def mask(self, *blocks: str) -> Array:
+        """Return a boolean vector that is true in the given blocks."""
+        mask = np.zeros(self.size, bool)
+        for block in blocks:
+            mask[self[block]] = True
+        return mask
+
+    def split(self, params: Array) -> Parts:
+        return {name: params[..., part] for name, part in self._slices.items()}
+
+    def adopt(self, other: "ParameterSet", params: Array) -> Array:
+        """Return another set's vectors in this one, where blocks that it lacks start afresh."""
+        vectors = np.tile(self.start, (*params.shape[:-1], 1))
+        for name in self.blocks.keys() & other.blocks.keys():
+            if self.blocks[name].parameters == other.blocks[name].parameters:
+                vectors[..., self[name]] = params[..., other[name]]
+        return vectors
+
+    @cached_property
+    def named(self) -> list[Parameter]:
+        return [parameter for block in self.blocks.values() for parameter in block.parameters]
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [parameter.name for parameter in self.named]
+
+    @cached_property
+    def free_names(self) -> list[str]:
+        return [parameter.name for parameter in self.named if parameter.state == "free"]
+
+    def values(self, params: Array, names: Sequence[str] | None = None) -> Array:
+        """Return the (names, K) values, in the user's units, of (K, n) vectors."""
+        parts = self.split(params)
+        values = np.array([row for block in self.blocks.values() for row in block.values(parts)])
+        return values if names is None else values[[self.names.index(name) for name in names]]
+
+    def locate(self, name: str, values: Any = 1.0) -> tuple[int, Array] | None:
+        """Return the one place in a vector that sets a parameter, and its coordinates there."""
+        block = self.named[self.names.index(name)].block
+        found = self.blocks[block].locate(name, np.asarray(values, float))
+        return None if found is None else (self[block].start + found[0], found[1])
+
+    def log_default_prior(self, params: Array) -> Array:
+        parts = self.split(params)
+        return np.zeros(len(params)) + sum(b.log_default_prior(parts) for b in self.blocks.values())

@@ -1,1 +1,0 @@
-"""Join the checked inputs into an objective, solve it, and judge the solution."""
