@@ -1,7 +1,7 @@
 """The data arguments of a fit, checked and in plain arrays."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -44,7 +44,7 @@ class Dataset:
     slop_factor: Array | None
     weights: Array | None
     # Under heavy tails, rows that are fitted but too far off to help in choosing a start.
-    wild: Array | None = None
+    outlier: Array | None = None
 
     def __len__(self) -> int:
         return self.values.shape[1]
@@ -78,8 +78,30 @@ class Dataset:
 
     @property
     def typical(self) -> Array:
-        """Which fitted rows are neither limits nor wild."""
-        return self.detected if self.wild is None else self.detected & ~self.wild
+        """Which fitted rows are neither limits nor outliers."""
+        return self.detected if self.outlier is None else self.detected & ~self.outlier
+
+    def take(self, rows: Array) -> "Dataset":
+        """Return the fitted rows at these indices, which may repeat, as in a bootstrap.
+
+        ``all_values`` and ``used`` still describe what the user passed.
+        """
+
+        def taken(array: Array | None) -> Any:
+            return None if array is None else array.take(rows, axis=-1)
+
+        plus, limit = taken(self.plus), taken(self.limit)
+        return replace(
+            self,
+            values=taken(self.values),
+            minus=taken(self.minus) if self.is_asymmetric else plus,
+            plus=plus,
+            correlations={pair: taken(value) for pair, value in self.correlations.items()},
+            limit=limit if limit is not None and limit.any() else None,
+            slop_factor=taken(self.slop_factor),
+            weights=None if self.weights is None else normalised_weights(taken(self.weights)),
+            outlier=taken(self.outlier),
+        )
 
 
 def read_data(

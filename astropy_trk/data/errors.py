@@ -13,6 +13,9 @@ from .rows import Rows, read_number
 
 __all__ = ["check_definite", "read_errors", "read_limits"]
 
+# A covariance matrix that was computed in single precision is this far from symmetric.
+_ASYMMETRY = 1e-6
+
 
 def read_limits(rows: Rows, axes: list[dict]) -> Array | None:
     limit = None
@@ -38,11 +41,11 @@ def read_errors(
 ) -> tuple[Array, Array, dict[tuple[int, int], Array]]:
     """Return the error bars below and above, and the correlations between axes."""
     given = [axis["errors"][0] for axis in axes if axis["errors"][1] is not None]
-    spared = [None] * len(axes) if limit is None else list(limit != 0)
+    optional = [None] * len(axes) if limit is None else list(limit != 0)
     if "cov" in options:
         if clash := given + [key for key in ("weights", "xy_corr") if key in options]:
             raise ValueError(f"cov holds all the errors, so {clash[0]} cannot be given with it.")
-        return _read_covariance(rows, options["cov"], units, spared)
+        return _read_covariance(rows, options["cov"], units, optional)
 
     minus = plus = np.zeros((len(axes), rows.size))
     for index, axis in enumerate(axes):
@@ -54,16 +57,16 @@ def read_errors(
             plus = plus.copy() if plus is minus else plus
             for side, bars in enumerate((minus, plus)):
                 half = Column(np.asarray(values[side]), unit, None if mask is None else mask[side])
-                bars[index] = rows.add(name, half, spared=spared[index])
+                bars[index] = rows.add(name, half, optional=optional[index])
         else:
-            minus[index] = plus[index] = rows.add(name, column, spared=spared[index])
+            minus[index] = plus[index] = rows.add(name, column, optional=optional[index])
 
     if "weights" in options:
         name, output = axes[-1]["errors"][0], axes[-1]["name"]
         if name in given:
             raise ValueError(f"weights means 1/{name}, so give one of the two and not both.")
         column = read_difference("weights", options["weights"], units[-1], output, power=-1)
-        weights = rows.add("weights", column, spared=spared[-1])
+        weights = rows.add("weights", column, optional=optional[-1])
         zero = weights == 0
         # A limit's missing error has become a zero here, but a real zero weight drops its row.
         rows.dropped |= zero & (column.values.ravel() == 0)
@@ -76,7 +79,7 @@ def read_errors(
 
 @np.errstate(all="ignore")
 def _read_covariance(
-    rows: Rows, argument: Any, units: tuple, spared: list
+    rows: Rows, argument: Any, units: tuple, optional: list
 ) -> tuple[Array, Array, dict[tuple[int, int], Array]]:
     size, column = len(units), read_column("cov", argument)
     if column.unit is not None:
@@ -92,8 +95,8 @@ def _read_covariance(
 
     def entry(i: int, j: int) -> Array:
         part = Column(values[..., i, j], None, None if mask is None else mask[..., i, j])
-        missing = None if spared[i] is None else spared[i] | spared[j]
-        flat = rows.add("cov" if i != j else "The diagonal of cov", part, spared=missing)
+        missing = None if optional[i] is None else optional[i] | optional[j]
+        flat = rows.add("cov" if i != j else "The diagonal of cov", part, optional=missing)
         if i != j:
             rows.columns[-1] = ("cov", np.abs(flat))
         return flat
@@ -101,7 +104,7 @@ def _read_covariance(
     errors, correlations = np.sqrt(np.abs([entry(i, i) for i in range(size)])), {}
     for i, j in combinations(range(size), 2):
         above, product = entry(i, j), errors[i] * errors[j]
-        uneven = np.abs(above - entry(j, i)) > 1e-6 * product
+        uneven = np.abs(above - entry(j, i)) > _ASYMMETRY * product
         rows.refuse(uneven, "cov is not symmetric", "Check its values.")
         correlations[i, j] = np.divide(above, product, out=np.sign(above), where=product > 0)
         rows.columns.append(("The correlation in cov", correlations[i, j]))

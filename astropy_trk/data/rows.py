@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from astropy import units as u
 from astropy.modeling.fitting import NonFiniteValueError
-from astropy.utils.exceptions import AstropyUserWarning
 
 from .._typing import Array
+from ..exceptions import FitWarning
 from .columns import Column, name_rows, read_column
 
 __all__ = ["Rows", "read_number"]
@@ -23,8 +23,8 @@ class Rows:
         self.dropped = np.zeros(self.size, bool)
         self.columns: list[tuple[str, Array]] = []
 
-    def add(self, name: str, column: Column, *, scalar: bool = True, spared: Any = None) -> Array:
-        """Flatten a column. In ``spared`` rows, a missing value counts as zero."""
+    def add(self, name: str, column: Column, *, scalar: bool = True, optional: Any = None) -> Array:
+        """Flatten a column. In ``optional`` rows, such as limits, a missing value is zero."""
         values, _, mask = column
         if values.shape != self.shape and not (scalar and values.size == 1):
             raise ValueError(
@@ -35,9 +35,9 @@ class Rows:
         if mask is not None:
             mask = np.broadcast_to(mask.ravel(), self.size)
             values = np.where(mask, np.nan, values)
-            self.dropped |= mask if spared is None else mask & ~spared
-        if spared is not None:
-            values = np.where(spared & np.isnan(values), 0.0, values)
+            self.dropped |= mask if optional is None else mask & ~optional
+        if optional is not None:
+            values = np.where(optional & np.isnan(values), 0.0, values)
         self.columns.append((name, values))
         return values
 
@@ -72,7 +72,7 @@ class Rows:
             found |= bad
         if found.any():
             message = f"Left out non-finite input in {name_rows(np.flatnonzero(found))}."
-            warnings.warn(message, AstropyUserWarning, stacklevel=4)
+            warnings.warn(FitWarning(message, "non-finite"), stacklevel=4)
             self.dropped |= found
 
     def refuse(self, bad: Array, problem: str, remedy: str) -> None:
