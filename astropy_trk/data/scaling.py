@@ -22,7 +22,7 @@ class DataScaling(NamedTuple):
 def choose_frame(data: Dataset, *, centred: bool) -> DataScaling:
     """Return a frame in which the data's spread is about one."""
     values = (
-        data.values if data.limit is None and data.wild is None else data.values[:, data.typical]
+        data.values if data.limit is None and data.outlier is None else data.values[:, data.typical]
     )
     low, high = values.min(axis=1), values.max(axis=1)
     size = (high - low) / 4
@@ -52,5 +52,5 @@ def scaled_points(data: Dataset, frame: DataScaling) -> Points:
         data.weights,
         data.limit,
         None if data.slop_factor is None else data.slop_factor**2,
-        data.wild,
+        data.outlier,
     )

@@ -24,7 +24,7 @@ def build_robustly(builder: RelationBuilder) -> Relation:
     wild, needed = _remote(data), 2 * len(builder.function.free) + 2
     for _ in range(_ROUNDS):
         usable = wild.any() and (detected & ~wild).sum() >= needed
-        relation = replace(builder, data=replace(data, wild=wild if usable else None)).build()
+        relation = replace(builder, data=replace(data, outlier=wild if usable else None)).build()
         surface, coords = relation.surface, relation.points.coords
         values = surface.expand(relation.starts[:1])[:, :, None]
         miss = coords[-1] - surface.height(values, list(coords[:-1]))[0]
