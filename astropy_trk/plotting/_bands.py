@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
 
 from .._typing import Array
 from ._style import line_width, shade
@@ -87,17 +88,16 @@ def draw_envelopes(
             fill = shade(color, rank, 0.38)
             edges = y - sigma * widths[0], y + sigma * widths[1]
             # Overlaid envelopes must show through each other.
-            style = {"color": fill} if alone else {"color": color, "alpha": 0.15}
-            ax.fill_between(
-                x,
-                edges[0],
-                edges[1],
-                linewidth=0,
-                label=label if alone and rank == 0 else None,
-                zorder=0.4,
-                gid=f"{sigma:g} sigma slop",
-                **style,
-            )
+            style: dict[str, Any] = {"color": fill} if alone else {"color": color, "alpha": 0.15}
+            style |= {"linewidth": 0, "zorder": 0.4}
+            # In placing a legend, matplotlib avoids each vertex of a filled area as it does a
+            # point, and so would rather hide points. It ignores the same shapes as plain paths.
+            area = ax.fill_between(x, edges[0], edges[1], **style)
+            paths = PathCollection(area.get_paths(), gid=f"{sigma:g} sigma slop", **style)
+            ax.add_collection(paths, autolim=False)
+            area.remove()
+            if alone and rank == 0:
+                ax.fill_between([], [], label=label, **style)
             if crowd > _CROWD:
                 outline: dict[str, Any] = {
                     "linewidth": line_width(0.5),

@@ -11,7 +11,6 @@ from .._typing import Array
 from ..data.columns import read_column
 from ._bands import curve_inputs, draw_envelopes, read_sigmas, typical_slop, unscaled
 from ._cloud import Cloud, against_input, axis_names, edge_on
-from ._legend import add_legend
 from ._marks import draw_cloud
 from ._style import axis_label, colour, dashes, ink, line_width, marker, panels, percent
 from ._view import FitView
@@ -120,7 +119,7 @@ def plot_fit(
     ax.set_ylabel(axis_label(names[-1], units[-1]))
     ax.autoscale_view()
     if legend:
-        add_legend(ax, np.hstack([cloud.values for cloud in clouds]) if data else np.zeros((2, 0)))
+        ax.legend()
     return ax
 
 
