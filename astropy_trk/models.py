@@ -9,6 +9,9 @@ from astropy.modeling.parameters import Parameter
 
 __all__ = ["AngleLine1D", "SmoothlyBrokenLinear1D"]
 
+# This many widths from a break, exp(-distance) is about to underflow, and the bend is long over.
+_FAR = 700.0
+
 
 class AngleLine1D(Fittable1DModel):
     """A straight line given by its angle, ``y = tan(theta) * x + intercept``.
@@ -125,9 +128,24 @@ class SmoothlyBrokenLinear1D(Fittable1DModel):
         distance, width = np.abs(dx), np.abs(width)
         # Written as a sharp ramp plus its rounding, which neither overflows nor needs width > 0.
         with np.errstate(divide="ignore", invalid="ignore"):
-            decay = np.exp(np.fmax(distance / -width, -700.0))
+            decay = np.exp(np.fmax(distance / -width, -_FAR))
         ramp = 0.5 * (dx + distance) + width * np.log1p(decay)
         return y_break + slope_1 * dx + (slope_2 - slope_1) * ramp
+
+    @staticmethod
+    def fit_deriv(
+        x: Any, x_break: Any, y_break: Any, slope_1: Any, slope_2: Any, width: Any
+    ) -> list[Any]:
+        """Return the derivative of the curve by each parameter."""
+        dx, bend = x - x_break, slope_2 - slope_1
+        with np.errstate(divide="ignore", invalid="ignore"):
+            widths_away = np.fmin(np.abs(dx / width), _FAR)
+        decay = np.exp(-widths_away)
+        rounding, tail = np.log1p(decay), decay / (1 + decay)
+        ramp = np.maximum(dx, 0) + np.abs(width) * rounding
+        by_break = -slope_1 - bend * np.where(dx > 0, 1 - tail, tail)
+        by_width = bend * np.copysign(rounding + widths_away * tail, width)
+        return [by_break, np.ones_like(dx), dx - ramp, ramp, by_width]
 
     @property
     def input_units(self) -> dict[str, Any] | None:

@@ -11,7 +11,7 @@ from astropy.modeling.parameters import ParameterError
 from .._typing import Array
 from ..data.columns import difference_unit, with_unit
 
-__all__ = ["OUT_OF_DOMAIN", "Evaluator", "close", "in_unit", "real_call"]
+__all__ = ["OUT_OF_DOMAIN", "SAME_CURVE", "Evaluator", "close", "in_unit", "real_call"]
 
 # Takes p parameter arrays and the inputs, all plain and all broadcasting together, and returns
 # plain values in the data's unit.
@@ -19,6 +19,10 @@ Evaluator = Callable[[Any, Sequence[Array]], Array]
 
 # What a model raises for parameters or inputs at which it is not defined.
 OUT_OF_DOMAIN = (ValueError, ArithmeticError, ParameterError)
+
+# Two ways to compute one curve differ by less than this fraction of its largest value. It leaves
+# room for the rounding of a long formula, and is far below any error bar.
+SAME_CURVE = 1e-10
 
 
 def real_call(
@@ -46,6 +50,8 @@ def in_unit(output: Any, unit: Any) -> Array:
 def close(first: Array, second: Array, tolerance: float) -> bool:
     """Whether two sets of curves agree, each to a fraction of its own largest value."""
     gap = np.abs(first - second)
+    if not gap.any():
+        return True
     finite = np.isfinite(gap)
     if finite.all():
         return bool((gap <= tolerance * np.abs(second).max(axis=-1, keepdims=True)).all())

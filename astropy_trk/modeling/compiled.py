@@ -11,22 +11,26 @@ from typing import Any
 import numpy as np
 from astropy import units as u
 from astropy.modeling.core import CompoundModel, Model
+from astropy.modeling.functional_models import Const1D
 
 from .._typing import Array
 from ..data.columns import with_unit
-from .calls import Evaluator, close, in_unit
-from .formulas import formula
+from .astropy_private import parameter_setter
+from .calls import SAME_CURVE, Evaluator, close, in_unit
 from .structure import OPERATORS, held_inputs
 
 __all__ = ["compile_bare", "compile_with_units"]
 
+# Converting these shows whether a change of unit is a factor, a reciprocal or something else.
 _TEST_VALUES = np.array([0.5, 1.0, 3.0])
+# The most by which a few multiplications round.
+_ROUNDING = 1e-14
 
 
 def compile_bare(model: Model) -> Evaluator:
     """Return the evaluator of a model that has no units."""
-    if not _divides(model):
-        return _leaf(model, formula(model))
+    if not _can_split(model):
+        return _leaf(model, model.evaluate)
     left = compile_bare(model.left)
     if model.op == "fix_inputs":
         return lambda values, inputs: left(values, _all_inputs(model, inputs))
@@ -45,7 +49,8 @@ def compile_with_units(
     return _then(evaluate, _converter(_unit(sample), partial(in_unit, unit=output)))
 
 
-def _divides(model: Model) -> bool:
+def _can_split(model: Model) -> bool:
+    """Whether a model is a compound whose parts can be evaluated apart."""
     if not isinstance(model, CompoundModel) or model.left.n_outputs != 1:
         return False
     return model.op in ("|", "fix_inputs", *OPERATORS)
@@ -69,7 +74,10 @@ def _join(model: Model, left: Evaluator, right: Evaluator) -> Evaluator:
 
 
 def _leaf(model: Model, evaluate: Callable[..., Any]) -> Evaluator:
-    setters = [getattr(model, name)._setter for name in model.param_names]
+    if type(model) is Const1D:
+        # It reads nothing of x but its shape, which the x of `ModelFunction.symbolic` lacks.
+        return lambda values, inputs: evaluate(np.zeros(()), np.asarray(values[0]))
+    setters = [parameter_setter(getattr(model, name)) for name in model.param_names]
     if not any(setters):
         return lambda values, inputs: evaluate(*inputs, *values)
     # evaluate takes the raw value of a parameter that has a setter.
@@ -82,7 +90,7 @@ def _with_units(
     model: Model, samples: Sequence[Any], equivalencies: Sequence[list], plain: bool
 ) -> tuple[Evaluator, Any]:
     """Return an evaluator, and the model's output for the samples, whose unit it shares."""
-    if not _divides(model):
+    if not _can_split(model):
         return _leaf_with_units(model, samples, equivalencies, plain)
     if model.op == "fix_inputs":
         whole = _all_inputs(model, samples), _all_inputs(model, equivalencies, filler=[])
@@ -133,18 +141,19 @@ def _leaf_with_units(
     def matches(evaluate: Evaluator) -> bool:
         try:
             output = evaluate(model.parameters[:, None], [*map(np.asarray, samples)])
-            return _unit(output) is None and close(output, np.asarray(sample), 1e-10)
+            return _unit(output) is None and close(output, np.asarray(sample), SAME_CURVE)
         # A model's own code may fail in any way without the units that it was written for.
         except Exception:
             return False
 
     output = _unit(sample)
     if plain:
-        stand_in = formula(model)
-        if matches(direct := prepared(stand_in)):
+        if matches(direct := prepared(model.evaluate)):
             return direct, sample
         factors, back = [*map(_base_factor, units)], 1 / _base_factor(output)
-        in_base_units = prepared(lambda *args: stand_in(*map(operator.mul, args, factors)) * back)
+        in_base_units = prepared(
+            lambda *args: model.evaluate(*map(operator.mul, args, factors)) * back
+        )
         if matches(in_base_units):
             return in_base_units, sample
 
@@ -176,9 +185,9 @@ def _converter(unit: Any, convert: Callable[[Any], Array]) -> Callable[[Array], 
         return None
     converted = convert(with_unit(_TEST_VALUES, unit))
     factor = converted[1]
-    if close(converted, factor * _TEST_VALUES, 1e-14):
+    if close(converted, factor * _TEST_VALUES, _ROUNDING):
         return None if factor == 1 else lambda values: values * factor
-    if close(converted, factor / _TEST_VALUES, 1e-14):
+    if close(converted, factor / _TEST_VALUES, _ROUNDING):
         return lambda values: factor / values
     return lambda values: convert(with_unit(values, unit))
 

@@ -11,7 +11,7 @@ from astropy.modeling.core import Model
 
 from .._typing import Array
 from ..data.columns import with_unit
-from .calls import OUT_OF_DOMAIN, Evaluator, close
+from .calls import OUT_OF_DOMAIN, SAME_CURVE, Evaluator, close
 from .compiled import compile_bare, compile_with_units
 
 __all__ = ["candidates", "choose_evaluator", "one_by_one"]
@@ -22,14 +22,23 @@ def candidates(
 ) -> Iterator[Evaluator]:
     """Yield evaluators, the fastest first. ``units`` is None for a model that works in none."""
     if units is None:
-        yield compile_bare(model)
+        yield (bare := compile_bare(model))
+        yield partial(_flattened, bare)
         yield lambda values, inputs: model.evaluate(*inputs, *values)
         return
     samples = [*map(with_unit, probe, units)]
     for plain in (True, False):
         # A part of a compound model may not be callable on its own.
         with suppress(*OUT_OF_DOMAIN, u.UnitsError, TypeError):
-            yield compile_with_units(model, samples, units[-1], equivalencies, plain)
+            yield (compiled := compile_with_units(model, samples, units[-1], equivalencies, plain))
+            yield partial(_flattened, compiled)
+
+
+def _flattened(evaluate: Evaluator, values: Any, inputs: Sequence[Array]) -> Array:
+    """Give every argument one flat shape, which suits code that indexes x with a boolean mask."""
+    arrays = np.broadcast_arrays(*values, *inputs)
+    flat = [array.ravel() for array in arrays]
+    return evaluate(flat[: len(values)], flat[len(values) :]).reshape(arrays[0].shape)
 
 
 def choose_evaluator(
@@ -42,12 +51,12 @@ def choose_evaluator(
             output = compute()
             if isinstance(output, u.Quantity):
                 return False
-            return np.ndim(output) <= 2 and close(output, expected, 1e-10)
+            return np.ndim(output) <= 2 and close(output, expected, SAME_CURVE)
         # A model's own code may fail in any way on arrays that it was not written for.
         except Exception:
             return False
 
-    def vector_a_point(evaluate: Evaluator) -> Array:
+    def one_vector_per_point(evaluate: Evaluator) -> Array:
         tiled = [np.concatenate([x] * len(expected))[None] for x in probe]
         return evaluate(trials.repeat(len(probe[0]), axis=1)[:, None], tiled).reshape(
             expected.shape
@@ -58,8 +67,8 @@ def choose_evaluator(
 
     rejected = []
     for evaluate in options:
-        vector_a_row = partial(evaluate, trials[:, :, None], probe)
-        if matches(vector_a_row) and matches(partial(vector_a_point, evaluate)):
+        one_vector_per_row = partial(evaluate, trials[:, :, None], probe)
+        if matches(one_vector_per_row) and matches(partial(one_vector_per_point, evaluate)):
             return evaluate, True
         rejected.append(evaluate)
     return next((e for e in rejected if matches(partial(in_turn, e))), None), False

@@ -1,7 +1,7 @@
 """An astropy Model as a batched function of its free parameters."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,15 +12,18 @@ from astropy.modeling.spline import Spline1D
 
 from .._typing import Array
 from ..data.dataset import Dataset
-from .calls import OUT_OF_DOMAIN, Evaluator, close, real_call
+from .calls import OUT_OF_DOMAIN, SAME_CURVE, Evaluator, close, real_call
+from .derivatives import agrees_with_differences, compile_derivatives
 from .evaluators import candidates, choose_evaluator, one_by_one
 from .implied_units import copy_units
 from .model_units import Agreement, agree_units
-from .structure import copy_model, is_plain, leaves, polynomial_degree
+from .structure import leaves, polynomial_degree
 from .ties import Ties
 
 __all__ = ["ModelFunction", "check_model"]
 
+# The probe is a sample of the data's inputs on which short cuts are checked. This many points
+# trace a curve, and cost hardly more to evaluate than one.
 _PROBE_POINTS = 48
 
 
@@ -53,6 +56,7 @@ def check_model(model: Model) -> None:
 
 @cache
 def _jitter(size: int) -> Array:
+    """Return two rows of unequal fractions by which to move parameters, the same in every fit."""
     return np.random.default_rng(0).uniform(0.02, 0.2, (2, size))
 
 
@@ -63,7 +67,7 @@ class ModelFunction:
         self.kind = type(model)
         self.label = model.name or self.kind.__name__
         self.names: tuple[str, ...] = tuple(model.param_names)
-        model = copy_model(model)
+        model = model.copy()
         parameters = [getattr(model, name) for name in self.names]
         self._read_parameters(parameters)
         inputs = data.values[:-1]
@@ -88,23 +92,21 @@ class ModelFunction:
         self._call = partial(
             real_call, self._template, agreed.returned_units or bare, equivalencies
         )
-        self._plain = agreed.working_units is None and is_plain(model)
+        self._working = model
         # The degree of a model that is known to be a polynomial, and so linear in its parameters.
-        self.degree = polynomial_degree(model) if self._plain and not self.tied else None
-        self._single: Evaluator = partial(
+        self.degree = (
+            polynomial_degree(model) if agreed.working_units is None and not self.tied else None
+        )
+        self._evaluate: Evaluator = partial(
             real_call, model, agreed.working_units or bare, equivalencies
         )
         options = candidates(model, self.probe, agreed.working_units, equivalencies)
         values = self.complete(self.trials)
-        if self._plain:
-            self._single, self._batches = next(options), True
-            self.expected = self(values[:, :, None], self.probe)
-            return
         self.expected = self._real_curves(values)
         if agreed.working_units is not None:
             model.parameters = values[:, -2]
-        fast, self._batches = choose_evaluator(options, values, self.probe, self.expected)
-        self._single = fast or self._single
+        fast, self.is_batched = choose_evaluator(options, values, self.probe, self.expected)
+        self._evaluate = fast or self._evaluate
         if not np.array_equal(self.probe, probe):
             raise ValueError("The model writes to its input. Use x = x - a, and not x -= a.")
 
@@ -118,9 +120,9 @@ class ModelFunction:
 
     def __call__(self, values: Any, inputs: Sequence[Array]) -> Array:
         """Return the model for p parameter arrays and inputs that all broadcast together."""
-        if self._batches:
+        if self.is_batched:
             try:
-                output = self._single(values, inputs)
+                output = self._evaluate(values, inputs)
             except OUT_OF_DOMAIN:
                 pass
             else:
@@ -128,23 +130,42 @@ class ModelFunction:
                 return (
                     output if np.shape(output) == shape else np.broadcast_to(output, shape).copy()
                 )
-        return one_by_one(self._single, self.extent, values, inputs)
+        return one_by_one(self._evaluate, self.extent, values, inputs)
+
+    def derivatives(self, values: Any, inputs: Sequence[Array]) -> Array | None:
+        """Return the (P, ...) derivatives by the free parameters, for the arguments of a call.
+
+        They come from the model's own ``fit_deriv``. The result is None if that cannot be used.
+        """
+        if self._derivatives is None:
+            return None
+        try:
+            return self._derivatives(values, inputs)
+        except OUT_OF_DOMAIN:
+            return None
+
+    @cached_property
+    def _derivatives(self) -> Evaluator | None:
+        own = None if self.tied else compile_derivatives(self._working, self.free)
+        trials = self.complete(self.trials)
+        holds = own and agrees_with_differences(own, self, trials, self.free, self.probe)
+        return own if holds else None
 
     def symbolic(self, values: Array, x: Any) -> Any:
         """Evaluate one parameter vector on an object that stands in for x."""
-        return self._single([float(value) for value in values], [x])
+        return self._evaluate([float(value) for value in values], [x])
 
     def is_pointwise(self) -> bool:
         """Whether the value at one input is independent of the others."""
-        if self._plain or len(self.probe[0]) < 3:
+        if self.degree is not None or len(self.probe[0]) < 3:
             return True
         part = self(self.complete(self.trials)[:, :, None], [x[:0:-2] for x in self.probe])
         whole = self.expected
-        return close(np.hstack([part, whole]), np.hstack([whole[:, :0:-2], whole]), 1e-9)
+        return close(np.hstack([part, whole]), np.hstack([whole[:, :0:-2], whole]), SAME_CURVE)
 
     def fitted(self, values: Array, target: "Model | None" = None) -> Model:
         """Return a copy of the model, or ``target``, with these values and the fitted units."""
-        model = copy_model(self._template) if target is None else target
+        model = self._template.copy() if target is None else target
         if target is not None:
             copy_units(self._template, target)
         model.parameters = values
@@ -189,7 +210,7 @@ class ModelFunction:
         curves = np.empty((len(self.trials), len(self.probe[0])))
         for row in range(len(curves)):
             try:
-                curves[row] = self._single(values[:, row], self.probe)
+                curves[row] = self._evaluate(values[:, row], self.probe)
             except OUT_OF_DOMAIN as error:
                 if isinstance(error, u.UnitsError):
                     raise

@@ -16,6 +16,12 @@ from astropy.modeling.functional_models import Multiply, RedshiftScaleFactor, Sc
 from .._typing import Array
 from ..data.columns import difference_unit, with_unit
 from ..models import AngleLine1D
+from .astropy_private import (
+    allow_bare_inputs,
+    copy_bare_input_rule,
+    parameter_units_for_data,
+    set_unit,
+)
 from .calls import real_call
 from .structure import held_inputs, leaves
 
@@ -23,7 +29,12 @@ __all__ = ["adopt_units", "copy_units", "has_units", "infer_units"]
 
 _ONE = u.dimensionless_unscaled
 # What giving a model units may change, besides its parameters.
-_UNIT_ATTRIBUTES = ("x_unit", "input_units_equivalencies", "_input_units_allow_dimensionless")
+_UNIT_ATTRIBUTES = ("x_unit", "input_units_equivalencies")
+# The relative step of the differences in dimensional analysis. The powers are rounded to whole
+# numbers, so any small step serves.
+_STEP = 1e-6
+# Differences with that step carry about ten digits, so weaker combinations are noise.
+_RANK_TOLERANCE = 1e-8
 
 
 def has_units(model: Model) -> bool:
@@ -37,8 +48,9 @@ def copy_units(source: Model, target: Model) -> None:
     """Give ``target`` the units of ``source``, which began as a copy of it."""
     for old, new in zip(leaves(source), leaves(target)):
         vars(new).update({key: vars(old)[key] for key in _UNIT_ATTRIBUTES if key in vars(old)})
+        copy_bare_input_rule(old, new)
         for name in old.param_names:
-            getattr(new, name)._set_unit(getattr(old, name).unit, force=True)
+            set_unit(getattr(new, name), getattr(old, name).unit)
 
 
 def adopt_units(model: Model, inputs: Sequence[Any], output: Any) -> None:
@@ -82,24 +94,19 @@ def _adopt_in_leaf(model: Model, inputs: Sequence[Any], output: Any) -> None:
     if isinstance(model, AngleLine1D) and model.x_unit is None and inputs[0] != _ONE:
         model.x_unit = inputs[0]
     # Scale's rule would give its factor a unit that it then ignores.
-    if isinstance(model, Scale) or not hasattr(model, "_parameter_units_for_data_units"):
+    if isinstance(model, Scale):
         return
     if isinstance(model, Multiply):
         implied = {"factor": output / inputs[0]}
     else:
-        implied = model._parameter_units_for_data_units(
-            dict(zip(model.inputs, inputs)), {model.outputs[0]: output}
-        )
+        implied = parameter_units_for_data(model, inputs, output)
     if all(unit in (None, _ONE) for unit in implied.values()):
         return
     for name, unit in implied.items():
         if getattr(model, name).unit is None:
-            # Assigning a Quantity would do, but for parameters with a setter.
-            getattr(model, name)._set_unit(unit, force=True)
+            set_unit(getattr(model, name), unit)
     # A line in Jy, with a slope in Jy, would otherwise refuse a bare x.
-    model._input_units_allow_dimensionless = model.input_units_allow_dimensionless | {
-        name: True for name, unit in zip(model.inputs, inputs) if unit == _ONE
-    }
+    allow_bare_inputs(model, [name for name, unit in zip(model.inputs, inputs) if unit == _ONE])
 
 
 def infer_units(
@@ -111,21 +118,22 @@ def infer_units(
     factor. To first order that is a linear equation for the powers. A model that has
     ``understood`` the inputs' units lacks only the output's.
     """
-    values, step, bare = model.parameters.copy(), 1e-6, [None] * len(probe)
+    values, bare = model.parameters.copy(), [None] * len(probe)
     given, missing = (units[:-1], [*bare, units[-1]]) if understood else (bare, units)
 
     def curve(factors: Array) -> Array:
         inputs = [x * factor for x, factor in zip(probe, factors[len(values) :])]
         return real_call(model, [*given, None], None, values * factors[: len(values)], inputs)
 
-    moves = step * np.eye(len(values) + len(probe))
-    effects = np.array([curve(1 + move) - curve(1 - move) for move in moves]) / (2 * step)
+    moves = _STEP * np.eye(len(values) + len(probe))
+    effects = np.array([curve(1 + move) - curve(1 - move) for move in moves]) / (2 * _STEP)
     targets = np.vstack([-effects[len(values) :], curve(np.ones(len(moves)))])
     rows = np.isfinite(effects).all(axis=0)
     design = effects[: len(values), rows].T
     norms = np.linalg.norm(design, axis=0)
     norms[norms == 0] = 1.0
-    powers = np.linalg.lstsq(design / norms, targets[:, rows].T, rcond=1e-8)[0] / norms[:, None]
+    powers = np.linalg.lstsq(design / norms, targets[:, rows].T, rcond=_RANK_TOLERANCE)[0]
+    powers /= norms[:, None]
     for name, row in zip(model.param_names, powers):
         parts = [
             difference_unit(unit) ** round(power)
@@ -134,4 +142,4 @@ def infer_units(
         ]
         unit = reduce(operator.mul, parts, _ONE)
         if unit != _ONE and getattr(model, name).unit is None:
-            getattr(model, name)._set_unit(unit, force=True)
+            set_unit(getattr(model, name), unit)

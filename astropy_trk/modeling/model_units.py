@@ -10,9 +10,9 @@ from astropy.modeling.core import Model
 
 from .._typing import Array
 from ..data.columns import difference_unit
-from .calls import OUT_OF_DOMAIN, close, real_call
+from .calls import OUT_OF_DOMAIN, SAME_CURVE, close, real_call
 from .implied_units import adopt_units, has_units, infer_units
-from .structure import copy_model, leaves
+from .structure import leaves
 
 __all__ = ["Agreement", "agree_units"]
 
@@ -61,21 +61,21 @@ def agree_units(
 
     if not has_units(model) and (plain := attempt(model, bare)) is not None:
         # Bare numbers are the fastest to fit, if the data's units then make the same curve.
-        for dressed in _guesses(model, probe, units, understood=False):
-            curve = attempt(dressed, units)
-            if curve is not None and close(curve, plain, 1e-9):
-                return Agreement(model, None, dressed, units)
+        for with_units in _copies_with_units(model, probe, units, understood=False):
+            curve = attempt(with_units, units)
+            if curve is not None and close(curve, plain, SAME_CURVE):
+                return Agreement(model, None, with_units, units)
         # It may make something else of a Quantity, as a sine does of degrees.
         curves = (attempt(model, usable) for usable in (units, (*units[:-1], None)))
-        if all(curve is None or close(curve, plain, 1e-9) for curve in curves):
+        if all(curve is None or close(curve, plain, SAME_CURVE) for curve in curves):
             return Agreement(model, None, model, None)
 
     try:
         own = call(model, units)
     except _MISMATCH as error:
-        for dressed in _guesses(model, probe, units, understood=True):
-            if attempt(dressed, units) is not None:
-                return Agreement(dressed, units, dressed, units)
+        for with_units in _copies_with_units(model, probe, units, understood=True):
+            if attempt(with_units, units) is not None:
+                return Agreement(with_units, units, with_units, units)
         if not has_units(model) and attempt(model, inputs_only := (*units[:-1], None)) is not None:
             return Agreement(model, inputs_only, model, inputs_only)
         if unitless and _units_are_built_in(model):
@@ -89,14 +89,14 @@ def agree_units(
         ) from None
     if any(units[:-1]) and not model.input_units:
         # It may work only by dropping the unit of x, as Sine1D does with a bare frequency.
-        for dressed in _guesses(model, probe, units, understood=True):
-            curve = attempt(dressed, units)
-            if curve is not None and close(curve, own, 1e-9):
-                return Agreement(dressed, units, dressed, units)
+        for with_units in _copies_with_units(model, probe, units, understood=True):
+            curve = attempt(with_units, units)
+            if curve is not None and close(curve, own, SAME_CURVE):
+                return Agreement(with_units, units, with_units, units)
     return Agreement(model, units, model, units)
 
 
-def _guesses(
+def _copies_with_units(
     model: Model, probe: Sequence[Array], units: Sequence[Any], understood: bool
 ) -> Iterator[Model]:
     """Yield copies with units from the data: by astropy's rules, then by dimensional analysis."""
@@ -104,14 +104,14 @@ def _guesses(
     for inputs in dict.fromkeys([tuple(units[:-1]), tuple(map(difference_unit, units[:-1]))]):
         for output in outputs:
             with suppress(*_BAD_GUESS):
-                adopt_units(dressed := copy_model(model), inputs, output)
-                yield _accepting(dressed, units[:-1])
+                adopt_units(with_units := model.copy(), inputs, output)
+                yield _accept_log_units(with_units, units[:-1])
     with suppress(*_BAD_GUESS):
-        infer_units(dressed := copy_model(model), probe, units, understood)
-        yield dressed
+        infer_units(with_units := model.copy(), probe, units, understood)
+        yield with_units
 
 
-def _accepting(model: Model, units: Sequence[Any]) -> Model:
+def _accept_log_units(model: Model, units: Sequence[Any]) -> Model:
     """Let the parts that take a plain dex or mag take the data's dex(km/s) or ABmag too."""
     for leaf in leaves(model):
         for name, wanted in (leaf.input_units or {}).items():

@@ -9,8 +9,12 @@ from astropy import units as u
 from astropy.modeling.core import Model
 
 from .._typing import Array
+from .astropy_private import set_unit
 
 __all__ = ["Ties"]
+
+# A tie on arrays does the same arithmetic as on numbers, so may differ by rounding alone.
+_ROUNDING = 1e-13
 
 
 class Ties:
@@ -36,7 +40,7 @@ class Ties:
         # A function written for single numbers may fail in any way on arrays.
         with suppress(Exception):
             together = self._together(trials.copy(), self._passes)
-            self._batched = np.allclose(together, expected, rtol=1e-13, atol=0, equal_nan=True)
+            self._batched = np.allclose(together, expected, rtol=_ROUNDING, atol=0, equal_nan=True)
 
     def __call__(self, values: Array) -> Array:
         if self._batched and values.shape[1] > 1:
@@ -77,4 +81,4 @@ class Ties:
                 f"A tie does not suit the parameters' units: {error}. Give the numbers in it units."
             ) from None
         for parameter in self._parameters:
-            parameter._set_unit(None, force=True)
+            set_unit(parameter, None)

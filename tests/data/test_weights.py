@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from astropy.modeling.models import Linear1D, Planar2D
-from dropin_fitters import every_fitter, outcome, trk
+from fitter_cases import every_fitter, outcome, trk
 from numpy.testing import assert_allclose
 from scipy import stats
 

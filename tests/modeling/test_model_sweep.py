@@ -11,16 +11,14 @@ from astropy.modeling import models as m
 from astropy.modeling.fitting import TRFLSQFitter
 from astropy.utils import minversion
 from astropy.utils.exceptions import AstropyUserWarning
-from dropin_fitters import every_fitter
-from dropin_zoo import CASES, UNFITTABLE, one_input_models, simulate
+from fitter_cases import every_fitter
+from model_zoo import CASES, UNFITTABLE, one_input_models, simulate
 from numpy.testing import assert_allclose
 from scipy.optimize import least_squares
 
 from astropy_trk import TRKFitter
-from astropy_trk.modeling.calls import real_call
-from astropy_trk.modeling.compiled import compile_bare
-from astropy_trk.modeling.formulas import formula
-from astropy_trk.modeling.structure import copy_model, is_plain
+from astropy_trk.data.dataset import read_data
+from astropy_trk.modeling.function import ModelFunction
 
 # With no slope, nothing measures the slop in x.
 LEVEL = {"Box1D", "Const1D"}
@@ -95,7 +93,8 @@ def test_a_model_with_units_fits_data_in_others(name):
     assert np.abs((free_values(again, case) - free_values(first, case)) / stds(first)).max() < 1e-4
     assert_allclose(stds(again), stds(first), rtol=1e-3)
     # Calling the model once a vector would give the same numbers, many times more slowly.
-    assert fitter.result._optimum.problem.function._batches or name == "scalar code"
+    data = read_data(x, y.to(1e6 * y.unit), None, {}, n_inputs=1, filter_non_finite=False)
+    assert ModelFunction(again, data).is_batched or name == "scalar code"
     assert all(getattr(again, n).unit == getattr(first, n).unit for n in first.param_names)
 
 
@@ -194,41 +193,6 @@ def test_the_edges_of_a_box_are_left_open():
     start.x_0.fixed = False
     with pytest.warns(AstropyUserWarning, match="cannot determine.* x_0"):
         TRKFitter(slop="none")(start, data["x"], data["y"])
-
-
-@pytest.mark.parametrize(
-    "model",
-    [
-        m.Trapezoid1D(-3, 5, 3, -1.2),
-        m.Trapezoid1D(3, 5, 3, -1.2),
-        m.SmoothlyBrokenPowerLaw1D(3, 4, -1.5, 2, 0.002),
-        m.NFW(3e14, 4, 0.2, massfactor="500m"),
-    ],
-)
-def test_stand_in_formulas_at_awkward_values(model):
-    x = np.geomspace(0.1, 30, 200)
-    assert_allclose(formula(model)(x, *model.parameters[:, None]), np.asarray(model(x)), 1e-11)
-
-
-@pytest.mark.parametrize("name", [n for n, case in CASES.items() if is_plain(case.truth)])
-def test_models_that_are_trusted_to_broadcast_do(name):
-    model, x = CASES[name].truth.copy(), np.linspace(CASES[name].low, CASES[name].high, 7)
-    values = model.parameters[:, None] * [1.0, 1.01, 1.03]
-    expected = [real_call(model, (None, None), None, vector, [x]) for vector in values.T]
-    evaluate = compile_bare(model)
-    assert_allclose(evaluate(values[:, :, None], [x]), expected, rtol=1e-12)
-    assert_allclose(evaluate(values, [x[:3]]), np.diagonal(expected), rtol=1e-12)
-
-
-def test_copies_share_nothing():
-    model = m.Gaussian1D(1 * u.Jy, 2, 3, bounds={"mean": (0, 5)}) * CASES["setter"].truth
-    before, copied = model.parameters.copy(), copy_model(model)
-    assert copied.mean_0 is copied[0].mean and copied.mean_0.model is copied[0]
-    assert (repr(copied), copied.bounds) == (repr(model), model.bounds)
-    copied.parameters, copied.mean_0.fixed, copied.mean_0.max = before + 1, True, 9
-    assert_allclose(model.parameters, before)
-    assert (model.fixed["mean_0"], model.bounds["mean_0"]) == (False, (0, 5))
-    assert (copied.fixed["mean_0"], copied.bounds["mean_0"]) == (True, (0, 9))
 
 
 def test_a_narrow_line_far_from_zero_may_start_with_no_amplitude():
