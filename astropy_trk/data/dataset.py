@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 from astropy import units as u
+from astropy.nddata import NDData
 
 from .._typing import Array
 from .columns import read_column
 from .errors import check_definite, read_errors, read_limits
 from .rows import Rows, read_number
+from .sizes import check_sizes
 from .weights import density_weights, normalised_weights
 
 __all__ = ["DATA_KEYWORDS", "Dataset", "read_data"]
@@ -120,8 +122,9 @@ def read_data(
     rows = Rows(columns[-1].values.shape, names[-1])
     values = np.array([rows.add(n, column, scalar=False) for n, column in zip(names, columns)])
 
+    _adopt_uncertainties(axes, options)
     limit = read_limits(rows, axes)
-    minus, plus, correlations = read_errors(rows, axes, units, options, limit)
+    minus, plus, correlations = read_errors(rows, axes, columns, options, limit)
     factors = [read_number(rows, *axis["factor"]) for axis in axes]
     weights = options.get("point_weights")
     by_density = isinstance(weights, str)
@@ -152,8 +155,12 @@ def read_data(
     symmetric = minus is plus or np.array_equal(kept(minus), kept(plus))
     minus = kept(minus)
     plus = minus if symmetric else kept(plus)
+    fitted, used = kept(values), ~rows.dropped
+    error_names = ["cov" if "cov" in options else axis["errors"][0] for axis in axes]
+    error_names[-1] = "weights" if "weights" in options else error_names[-1]
+    check_sizes(names, error_names, fitted, [plus] if symmetric else [minus, plus], used)
     if by_density:
-        weights = density_weights(kept(values)[:-1], (minus * plus)[:-1])
+        weights = density_weights(fitted[:-1], (minus * plus)[:-1])
     elif weights is not None:
         weights = kept(weights)
     slop_factor = None
@@ -164,8 +171,8 @@ def read_data(
         # Nothing can be calculated from a unit that astropy could not parse.
         tuple(None if isinstance(unit, u.UnrecognizedUnit) else unit for unit in units),
         values,
-        ~rows.dropped,
-        kept(values),
+        used,
+        fitted,
         minus,
         plus,
         {pair: kept(c).copy() for pair, c in correlations.items() if kept(c).any()},
@@ -173,6 +180,15 @@ def read_data(
         slop_factor,
         None if weights is None else normalised_weights(weights),
     )
+
+
+def _adopt_uncertainties(axes: list[dict], options: Mapping[str, Any]) -> None:
+    """Use the uncertainty that an NDData carries, unless the call gives that axis's errors."""
+    for axis in axes:
+        values, (_, errors) = axis["values"], axis["errors"]
+        overridden = "cov" in options or (axis is axes[-1] and "weights" in options)
+        if errors is None and not overridden and isinstance(values, NDData):
+            axis["errors"] = (f"{axis['name']}.uncertainty", values.uncertainty)
 
 
 def _name_axes(x: Any, y: Any, z: Any, options: Mapping[str, Any], n_inputs: int) -> list[dict]:

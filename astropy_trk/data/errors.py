@@ -37,9 +37,14 @@ def read_limits(rows: Rows, axes: list[dict]) -> Array | None:
 
 
 def read_errors(
-    rows: Rows, axes: list[dict], units: tuple, options: Mapping[str, Any], limit: Array | None
+    rows: Rows,
+    axes: list[dict],
+    columns: list[Column],
+    options: Mapping[str, Any],
+    limit: Array | None,
 ) -> tuple[Array, Array, dict[tuple[int, int], Array]]:
     """Return the error bars below and above, and the correlations between axes."""
+    units = tuple(column.unit for column in columns)
     given = [axis["errors"][0] for axis in axes if axis["errors"][1] is not None]
     optional = [None] * len(axes) if limit is None else list(limit != 0)
     if "cov" in options:
@@ -52,7 +57,9 @@ def read_errors(
         name, argument = axis["errors"]
         if argument is None:
             continue
-        values, unit, mask = column = read_difference(name, argument, units[index], axis["name"])
+        at = columns[index].values
+        column = read_difference(name, argument, units[index], axis["name"], at=at)
+        values, unit, mask = column
         if values.shape != rows.shape and values.shape in ((2,), (2, 1), (2, *rows.shape)):
             plus = plus.copy() if plus is minus else plus
             for side, bars in enumerate((minus, plus)):
@@ -65,7 +72,8 @@ def read_errors(
         name, output = axes[-1]["errors"][0], axes[-1]["name"]
         if name in given:
             raise ValueError(f"weights means 1/{name}, so give one of the two and not both.")
-        column = read_difference("weights", options["weights"], units[-1], output, power=-1)
+        at = columns[-1].values
+        column = read_difference("weights", options["weights"], units[-1], output, -1, at)
         weights = rows.add("weights", column, optional=optional[-1])
         zero = weights == 0
         # A limit's missing error has become a zero here, but a real zero weight drops its row.
