@@ -1,6 +1,7 @@
 """The user's priors, as one batched function of the named parameters."""
 
 from collections.abc import Callable, Mapping
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,51 @@ from .._typing import Array
 
 __all__ = ["Priors"]
 
+# A value this close to the edge of a prior's support, relatively or near zero, is on it.
+_EDGE, _TINY = 1e-12, 1e-300
+# A function that broadcasts gives the same numbers on arrays, to within this rounding.
+_ROUNDING = 1e-12
+
+
+def _distribution(name: str, prior: Any) -> Any:
+    """Check a prior, and return it with a frozen distribution's methods."""
+    from scipy import stats
+
+    # stats.norm has every method of stats.norm(0, 1), and so would pass for it.
+    unfrozen = isinstance(prior, stats.rv_continuous) and (
+        prior.numargs > 0 or type(prior) is type(getattr(stats, prior.name, None))
+    )
+    usable = hasattr(prior, "logpdf") and hasattr(prior, "support") and not isinstance(prior, type)
+    if unfrozen or not usable:
+        shown = f"stats.{prior.name} without its arguments" if unfrozen else repr(prior)
+        raise TypeError(
+            f"The prior on {name} must be a frozen scipy.stats distribution, such as "
+            f"norm(0, 1) or Normal(mu=0, sigma=1), not {shown}."
+        )
+    if np.size(prior.support()[0]) != 1:
+        raise ValueError(f"The prior on {name} has arrays as arguments. Give it single numbers.")
+    if not hasattr(prior, "icdf"):
+        return prior
+    # scipy's newer classes, such as Normal, call ppf by another name, and may be discrete.
+    if np.isposinf(prior.logpdf(prior.median())):
+        raise TypeError(f"The prior on {name} must be a continuous distribution, not {prior!r}.")
+    shared = {key: getattr(prior, key) for key in ("logpdf", "support", "cdf", "median")}
+    return SimpleNamespace(ppf=prior.icdf, **shared)
+
 
 class Priors:
-    """Distributions on single parameters, and a joint log prior, in the units of the result."""
+    """Distributions on single parameters, and a joint log prior, in the units of the result.
+
+    Each distribution in ``single`` has ``logpdf``, ``support``, ``cdf``, ``ppf`` and ``median``.
+    """
 
     def __init__(
         self, given: Any, on_parameters: Mapping[str, Any], names: list[str], free: list[str]
     ) -> None:
+        if hasattr(given, "logpdf"):
+            raise TypeError(
+                "priors must name each distribution's parameter: {'slope': norm(0, 1)}."
+            )
         self._names = names
         self.joint: Callable | None = None if isinstance(given, Mapping) else given
         self.single = {name: prior for name, prior in on_parameters.items() if name in free}
@@ -24,11 +63,7 @@ class Priors:
             if name not in free:
                 state = "is fixed or tied" if name in names else "is not a parameter of this fit"
                 raise ValueError(f"priors names '{name}', which {state}. The choices are {free}.")
-            if not (hasattr(prior, "logpdf") and hasattr(prior, "support")):
-                raise TypeError(
-                    f"The prior on {name} must be a frozen scipy.stats distribution, such as "
-                    f"norm(0, 1), not {prior!r}."
-                )
+            self.single[name] = _distribution(name, prior)
         self._batched: bool | None = None
 
     def __bool__(self) -> bool:
@@ -52,7 +87,7 @@ class Priors:
                 # Rounding can put a value that is on its bound just outside the support.
                 low, high = prior.support()
                 near = np.clip(named[name], np.nextafter(low, high), np.nextafter(high, low))
-                on_edge = np.abs(near - named[name]) <= 1e-12 * np.abs(near) + 1e-300
+                on_edge = np.abs(near - named[name]) <= _EDGE * np.abs(near) + _TINY
                 total = total + prior.logpdf(np.where(on_edge, near, named[name]))
         return total if self.joint is None else total + self._joint(self.joint, named)
 
@@ -67,7 +102,7 @@ class Priors:
             try:
                 together = np.asarray(joint(dict(zip(named, columns))), float)
                 self._batched = together.shape == columns[0].shape and np.allclose(
-                    together.ravel()[:3], in_turn(3), rtol=1e-12, equal_nan=True
+                    together.ravel()[:3], in_turn(3), rtol=_ROUNDING, equal_nan=True
                 )
             # A function written for single numbers fails on arrays with one of these.
             except (TypeError, ValueError):
