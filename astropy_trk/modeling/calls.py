@@ -5,13 +5,22 @@ from typing import Any
 
 import numpy as np
 from astropy import units as u
-from astropy.modeling.core import Model
+from astropy.modeling.convolution import Convolution
+from astropy.modeling.core import CompoundModel, Model
 from astropy.modeling.parameters import ParameterError
 
 from .._typing import Array
 from ..data.columns import difference_unit, with_unit
 
-__all__ = ["OUT_OF_DOMAIN", "SAME_CURVE", "Evaluator", "close", "in_unit", "real_call"]
+__all__ = [
+    "OUT_OF_DOMAIN",
+    "SAME_CURVE",
+    "Evaluator",
+    "close",
+    "in_unit",
+    "real_call",
+    "set_values",
+]
 
 # Takes p parameter arrays and the inputs, all plain and all broadcasting together, and returns
 # plain values in the data's unit.
@@ -25,11 +34,22 @@ OUT_OF_DOMAIN = (ValueError, ArithmeticError, ParameterError)
 SAME_CURVE = 1e-10
 
 
+def set_values(model: Model, values: Any) -> None:
+    """Set the parameters, and drop the curve that ``convolve_models_fft`` kept for the old ones."""
+    model.parameters = values
+    parts = [model]
+    while parts:
+        if isinstance(part := parts.pop(), CompoundModel):
+            parts += [part.left, part.right]
+            if isinstance(part, Convolution):
+                part.clear_cache()
+
+
 def real_call(
     model: Model, units: Sequence[Any], equivalencies: Mapping | None, values: Any, inputs: Any
 ) -> Array:
     """Set one parameter vector, call the model, and return its values in the last unit."""
-    model.parameters = values
+    set_values(model, values)
     quantities = map(with_unit, inputs, units)
     keywords = {"equivalencies": equivalencies} if equivalencies else {}
     return in_unit(model(*quantities, **keywords), units[-1])

@@ -1,6 +1,8 @@
 """An astropy Model as a batched function of its free parameters."""
 
+import inspect
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cache, cached_property, partial
 from typing import Any
 
@@ -10,10 +12,12 @@ from astropy.modeling.core import Model
 from astropy.modeling.fitting import UnsupportedConstraintError
 from astropy.modeling.spline import Spline1D
 
+from .._quiet import quietly
 from .._typing import Array
 from ..data.dataset import Dataset
-from .calls import OUT_OF_DOMAIN, SAME_CURVE, Evaluator, close, real_call
+from .calls import OUT_OF_DOMAIN, SAME_CURVE, Evaluator, close, real_call, set_values
 from .derivatives import agrees_with_differences, compile_derivatives
+from .domains import copy_domains, set_domains
 from .evaluators import candidates, choose_evaluator, one_by_one
 from .implied_units import copy_units
 from .model_units import Agreement, agree_units
@@ -61,9 +65,19 @@ def _jitter(size: int) -> Array:
 
 
 class ModelFunction:
-    """Evaluates a model on plain arrays in the data's units. Parameters keep their own units."""
+    """Evaluates a model on plain arrays in the data's units. Parameters keep their own units.
 
-    def __init__(self, model: Model, data: Dataset, equivalencies: Mapping | None = None) -> None:
+    With ``adopt_domains``, an orthogonal polynomial that has no domain takes the data's range.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        data: Dataset,
+        equivalencies: Mapping | None = None,
+        *,
+        adopt_domains: bool = True,
+    ) -> None:
         self.kind = type(model)
         self.label = model.name or self.kind.__name__
         self.names: tuple[str, ...] = tuple(model.param_names)
@@ -72,6 +86,8 @@ class ModelFunction:
         self._read_parameters(parameters)
         inputs = data.values[:-1]
         self.extent = np.array([inputs.min(axis=1), inputs.max(axis=1)]).T
+        if adopt_domains and not self.tied:
+            set_domains(model, self.extent)
         probe = inputs[:, :: -(-len(data) // _PROBE_POINTS)]
         self.probe = list(probe.copy())
         self.trials = self._choose_trials()
@@ -85,13 +101,11 @@ class ModelFunction:
             agreed = agree_units(model, trials, self.probe, data.units, equivalencies)
         model, self._template = agreed.working, agreed.returned
         self.units = [getattr(self._template, name).unit for name in self.names]
-        if self.tied:
+        if any(p.tied for p in parameters):
             self._ties = Ties(model, self.complete(self.trials), data.units)
 
         bare = (None,) * len(data.units)
-        self._call = partial(
-            real_call, self._template, agreed.returned_units or bare, equivalencies
-        )
+        self._call_as = agreed.returned_units or bare, equivalencies
         self._working = model
         # The degree of a model that is known to be a polynomial, and so linear in its parameters.
         self.degree = (
@@ -116,6 +130,8 @@ class ModelFunction:
             return np.array(free.T, float, order="C")
         values = self.start[:, None].repeat(len(free), axis=1)
         values[self.free] = free.T
+        for index, first in self._repeats.items():
+            values[index] = values[first]
         return values if self._ties is None else self._ties(values)
 
     def __call__(self, values: Any, inputs: Sequence[Array]) -> Array:
@@ -168,19 +184,30 @@ class ModelFunction:
         model = self._template.copy() if target is None else target
         if target is not None:
             copy_units(self._template, target)
-        model.parameters = values
+            copy_domains(self._template, target)
+        set_values(model, values)
+        # An evaluate that is a method may store what it derives, as NFW's does its radii.
+        if self.degree is None and any(inspect.ismethod(leaf.evaluate) for leaf in leaves(model)):
+            with suppress(*OUT_OF_DOMAIN):
+                quietly(real_call)(model, *self._call_as, values, self.probe)
         return model
 
     def called(self, values: Array, inputs: Sequence[Array]) -> Array:
         """Return the model as its user would evaluate it, with no short cuts."""
+        call = partial(real_call, self._template, *self._call_as)
         try:
-            return self._call(values, inputs)
+            return call(values, inputs)
         except OUT_OF_DOMAIN:
-            return one_by_one(self._call, self.extent, values[:, None], inputs)
+            return one_by_one(call, self.extent, values[:, None], inputs)
 
     def _read_parameters(self, parameters: list) -> None:
         self.priors = {n: p.prior for n, p in zip(self.names, parameters) if p.prior is not None}
-        self.tied: list[int] = [index for index, p in enumerate(parameters) if p.tied]
+        # A model that appears twice in a compound has two names for each parameter. The later
+        # follows the first, as if it were tied to it.
+        seen: dict[int, int] = {}
+        firsts = [seen.setdefault(id(p), index) for index, p in enumerate(parameters)]
+        self._repeats = {index: first for index, first in enumerate(firsts) if first != index}
+        self.tied: list[int] = [i for i, p in enumerate(parameters) if p.tied or i in self._repeats]
         start, free = [], []
         for index, (name, parameter) in enumerate(zip(self.names, parameters)):
             value, (low, high) = float(parameter.value), parameter.bounds
@@ -189,7 +216,7 @@ class ModelFunction:
                 raise ValueError(f"The bounds of {name} are the wrong way round: ({low}, {high}).")
             if not np.isfinite(value):
                 raise ValueError(f"The starting value of {name} is {value}.")
-            loose = not (parameter.fixed or parameter.tied)
+            loose = not (parameter.fixed or index in self.tied)
             start.append(min(max(value, low), high) if loose else value)
             free += [(index, low, high)] if loose and low < high else []
         self.start = np.array(start, float)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from astropy import units as u
 from astropy.modeling.core import Model
+from astropy.modeling.physical_models import BlackBody
 
 from .._typing import Array
 from ..data.columns import difference_unit
@@ -86,6 +87,7 @@ def agree_units(
         described = ", ".join(f"'{unit}'" if unit else "no unit" for unit in units)
         raise u.UnitsError(
             f"The model's units do not suit the data's ({described}): {error}"
+            f"{_solid_angle_advice(model, units[-1])}"
         ) from None
     if any(units[:-1]) and not model.input_units:
         # It may work only by dropping the unit of x, as Sine1D does with a bare frequency.
@@ -117,10 +119,27 @@ def _accept_log_units(model: Model, units: Sequence[Any]) -> Model:
         for name, wanted in (leaf.input_units or {}).items():
             for unit in units:
                 if isinstance(unit, u.FunctionUnitBase) and wanted == unit.function_unit:
-                    same = [(unit.physical_unit, u.dimensionless_unscaled)]
-                    known = leaf.input_units_equivalencies or dict.fromkeys(leaf.inputs, [])
+                    pairs = [(unit.physical_unit, u.dimensionless_unscaled)]
+                    # asdf refuses any equivalency without the name of one of astropy's, and
+                    # stores that name alone. This one does nothing to a logarithm.
+                    same = u.Equivalency(pairs, "dimensionless_angles")
+                    known = leaf.input_units_equivalencies or {}
                     leaf.input_units_equivalencies = {**known, name: same}
     return model
+
+
+def _solid_angle_advice(model: Model, unit: Any) -> str:
+    """Say how a black body, which is a brightness per steradian, fits a flux density."""
+    if unit is None or not any(isinstance(leaf, BlackBody) for leaf in leaves(model)):
+        return ""
+    for flux, scale in ((u.Jy, ""), (u.W / u.m**3, "scale=1 * u.Unit('erg / (cm2 s AA sr)'), ")):
+        if unit.is_equivalent(flux):
+            return (
+                ". A BlackBody is a brightness per steradian, so multiply it by the source's solid "
+                f"angle: BlackBody(5000 * u.K, {scale}fixed={{'scale': True}}) * "
+                "Const1D(1e-18 * u.sr)"
+            )
+    return ""
 
 
 def _units_are_built_in(model: Model) -> bool:
