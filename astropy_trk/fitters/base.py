@@ -141,7 +141,12 @@ class _BaseFitter(Fitter):
 
         @quietly
         def fit() -> "FitResult":
-            return self._fit(ModelFunction(model, data, equivalencies), data, options, maxiter)
+            # A new domain would change what a prior or a grid says of a coefficient, and
+            # parallel_fit_dask, which fits in place, keeps the coefficients alone.
+            stated = [given for given in (options.priors, getattr(self, "grid", None)) if given]
+            adopt = not (inplace or any(callable(s) or {*s} & {*model.param_names} for s in stated))
+            function = ModelFunction(model, data, equivalencies, adopt_domains=adopt)
+            return self._fit(function, data, options, maxiter)
 
         result = fit()
         fitted = result._fitted_model(model if inplace else None)

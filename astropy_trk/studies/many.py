@@ -213,7 +213,8 @@ def _fit_one(packed: bytes, model: Model, shared: dict, arguments: dict[str, Any
     fitter = cloudpickle.loads(packed)
     try:
         with _silence():
-            fitter(model, **arguments, **shared, inplace=False)
+            # In place, so that no polynomial takes a domain of its own, which the table lacks.
+            fitter(model.copy(), **arguments, **shared, inplace=True)
         result = fitter.result
         message = one_line(" ".join(result._optimum.concerns))
         return _Row(cells_of(result.summary), result.statistic, result.converged, message)
