@@ -69,4 +69,4 @@ def _converts(unit: Any, target: Any) -> bool:
         return unit is target
     linear = not (isinstance(unit, u.FunctionUnitBase) or isinstance(target, u.FunctionUnitBase))
     # mag and dex are related by a negative factor.
-    return unit == target or (linear and unit.is_equivalent(target) and unit.to(target) > 0)
+    return unit == target or (linear and unit.is_equivalent(target, None) and unit.to(target) > 0)
