@@ -1,5 +1,6 @@
 """The look that all figures share. It reads the user's rcParams, and never sets them."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,14 +9,17 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
+from matplotlib.mathtext import MathTextParser
 
 from .._typing import Array
 
 __all__ = [
+    "as_text",
     "axis_label",
     "colour",
     "dashes",
     "ink",
+    "legend_label",
     "line_width",
     "marker",
     "new_figure",
@@ -71,8 +75,35 @@ def ink(strength: float = 0.85) -> tuple[float, float, float]:
     return tint(mpl.rcParams["text.color"], strength)
 
 
+def as_text(label: Any) -> str:
+    """Return a user's label with its dollar signs escaped, unless they enclose valid mathtext."""
+    if mpl.rcParams["text.usetex"] or not mpl.rcParams["text.parse_math"]:
+        return str(label)
+    # matplotlib reads each line on its own.
+    return "\n".join(map(_line_as_text, str(label).split("\n")))
+
+
+def _line_as_text(line: str) -> str:
+    escaped, dollars = re.subn(r"(?<!\\)\$", r"\\$", line)
+    if dollars == 0 or dollars % 2:
+        return escaped
+    try:
+        MathTextParser("path").parse(line)
+    except ValueError:
+        return escaped
+    return line
+
+
+def legend_label(label: Any) -> str:
+    """Return a user's label for a legend, which would skip one that starts with an underscore."""
+    text = as_text(label)
+    return f" {text}" if text.startswith("_") else text
+
+
 def axis_label(name: str, unit: Any) -> str:
-    return name if unit is None or not str(unit) else f"{name} [{unit.to_string('latex_inline')}]"
+    if unit is None or not str(unit):
+        return as_text(name)
+    return f"{as_text(name)} [{as_text(unit.to_string('latex_inline'))}]"
 
 
 def parameter_label(name: str, unit: Any, labels: Mapping[str, str] | None) -> str:

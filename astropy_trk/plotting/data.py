@@ -9,7 +9,7 @@ from .._quiet import quietly
 from ..data.dataset import read_data
 from ._cloud import against_input, axis_names
 from ._marks import draw_cloud
-from ._style import axis_label, panels
+from ._style import axis_label, legend_label, panels
 
 __all__ = ["plot_data"]
 
@@ -76,6 +76,7 @@ def plot_data(
         filter_non_finite=filter_non_finite,
     )
     names, axes = axis_names(data, labels), panels(ax, n_inputs)
+    label = None if label is None else legend_label(label)
     for axis, panel in enumerate(axes):
         draw_cloud(panel, against_input(data, axis), color=color, label=label)
         panel.set_xlabel(axis_label(names[axis], data.units[axis]))

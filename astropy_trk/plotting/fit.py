@@ -12,7 +12,17 @@ from ..data.columns import read_column
 from ._bands import curve_inputs, draw_envelopes, read_sigmas, typical_slop, unscaled
 from ._cloud import Cloud, against_input, axis_names, edge_on
 from ._marks import draw_cloud
-from ._style import axis_label, colour, dashes, ink, line_width, marker, panels, percent
+from ._style import (
+    axis_label,
+    colour,
+    dashes,
+    ink,
+    legend_label,
+    line_width,
+    marker,
+    panels,
+    percent,
+)
 from ._view import FitView
 
 __all__ = ["plot_fit"]
@@ -89,7 +99,8 @@ def plot_fit(
 
     clouds = [_cloud(view) for view in views.values()]
     shared = all(np.array_equal(cloud.values, clouds[0].values) for cloud in clouds[1:])
-    for index, ((label, view), cloud) in enumerate(zip(views.items(), clouds)):
+    for index, ((name, view), cloud) in enumerate(zip(views.items(), clouds)):
+        label: str | None = legend_label(name)
         color, inputs = colour(index), view.data.values[:-1]
         if data and not shared:
             key = label if view.n_inputs > 1 else None
@@ -119,7 +130,9 @@ def plot_fit(
     ax.set_ylabel(axis_label(names[-1], units[-1]))
     ax.autoscale_view()
     if legend:
-        ax.legend()
+        for text in ax.legend().get_texts():
+            if text.get_text().startswith(" _"):
+                text.set_text(text.get_text()[1:])
     return ax
 
 

@@ -96,7 +96,7 @@ def plot_corner(
         for ax, name, values in zip(fig.axes[:: count + 1], shown, samples.T):
             ends = [float(plain(end)) for end in result.interval(name)]
             title = _title(float(np.median(values)), *ends)
-            ax.set_title(f"{(labels or {}).get(name, name)}\n{title}", fontsize="medium")
+            ax.set_title(f"{parameter_label(name, None, labels)}\n{title}", fontsize="medium")
         fig.subplots_adjust(top=1 - 4 * mpl.rcParams["font.size"] / 72 / fig.bbox.height * fig.dpi)
     return fig
 
