@@ -95,11 +95,12 @@ def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", nargs="?", type=Path, help="the full table of 118 galaxies")
     parser.add_argument("-o", "--output", type=Path, default=".", help="the figures' folder")
+    parser.add_argument("--skip", type=int, default=0, help="header lines, apart from blank ones")
     options = parser.parse_args(arguments)
     try:
-        t = read_galaxies(options.table)
+        t = read_galaxies(options.table, options.skip)
     except (OSError, ValueError) as error:
-        parser.error(f"cannot read {options.table}: {error}")
+        parser.exit(2, f"cannot read {options.table}: {' '.join(str(error).split())}\n")
 
     errors = {"x_err": t["log_v_err"], "y_err": t["log_m_err"]}
     figures = {"data": plot_data(t["log_v"], t["log_m"], **errors, labels=LABELS).figure}

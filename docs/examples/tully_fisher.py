@@ -1,13 +1,15 @@
 """Fit the baryonic Tully-Fisher relation, print the result and save its figure.
 
 With no argument this fits the ten galaxies that ship with the package. Given the table of
-Lelli, McGaugh & Schombert (2016, ApJ 816, L14), it fits all 118.
+Lelli, McGaugh & Schombert (2016, ApJ 816, L14), it fits all 118. Pass its rows alone, or use --skip
+to pass over the journal's header.
 """
 
 import argparse
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+from astropy.modeling.fitting import NonFiniteValueError
 from astropy.modeling.models import Linear1D
 from astropy.table import QTable
 
@@ -20,28 +22,34 @@ LABELS = [r"$\log_{10}(V\,/\,\mathrm{km\,s^{-1}})$", r"$\log_{10}(M\,/\,M_\odot)
 COLUMNS = "name distance distance_err method log_m log_m_err log_v log_v_err gas density radius"
 
 
-def read_galaxies(path):
-    """Return the rows of the published table, with or without its header, or the ten."""
+def read_galaxies(path, skip=0):
+    """Return the rows of the published table, after ``skip`` lines of header, or the ten."""
     if path is None:
         return tully_fisher()
-    lines = Path(path).read_text().splitlines()
-    rules = [number for number, line in enumerate(lines) if line.startswith("-----")]
-    rows = lines[rules[-1] + 1 :] if rules else lines
-    return QTable.read(rows, format="ascii.no_header", names=COLUMNS.split(), guess=False)
+    return QTable.read(
+        path,
+        format="ascii.no_header",
+        guess=False,
+        names=COLUMNS.split(),
+        data_start=skip,
+        delimiter=r"\s",
+        encoding="utf-8-sig",
+        converters={"log_*": float},
+    )
 
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", nargs="?", type=Path, help="the full table of 118 galaxies")
+    parser.add_argument("--skip", type=int, default=0, help="header lines, apart from blank ones")
     parser.add_argument("-o", "--output", default="tully_fisher.png", help="the figure's file")
     options = parser.parse_args(arguments)
-    try:
-        t = read_galaxies(options.table)
-    except (OSError, ValueError) as error:
-        parser.error(f"cannot read {options.table}: {error}")
-
     fitter = TRKFitter()
-    fitter(Linear1D(), t["log_v"], t["log_m"], x_err=t["log_v_err"], y_err=t["log_m_err"])
+    try:
+        t = read_galaxies(options.table, options.skip)
+        fitter(Linear1D(), t["log_v"], t["log_m"], x_err=t["log_v_err"], y_err=t["log_m_err"])
+    except (OSError, ValueError, NonFiniteValueError) as error:
+        parser.exit(2, f"cannot read {options.table}: {' '.join(str(error).split())}\n")
     print(fitter.result)
 
     fig, (top, bottom) = plt.subplots(
