@@ -1,17 +1,19 @@
 """The data arguments of a fit, checked and in plain arrays."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from astropy import units as u
+from astropy.nddata import NDData
 
 from .._typing import Array
-from .columns import read_column
+from .columns import difference_unit, read_column
 from .errors import check_definite, read_errors, read_limits
 from .rows import Rows, read_number
+from .sizes import check_sizes
 from .weights import density_weights, normalised_weights
 
 __all__ = ["DATA_KEYWORDS", "Dataset", "read_data"]
@@ -43,8 +45,6 @@ class Dataset:
     limit: Array | None
     slop_factor: Array | None
     weights: Array | None
-    # Under heavy tails, rows that are fitted but too far off to help in choosing a start.
-    wild: Array | None = None
 
     def __len__(self) -> int:
         return self.values.shape[1]
@@ -76,10 +76,31 @@ class Dataset:
         """Which fitted rows are not limits."""
         return np.ones(len(self), bool) if self.limit is None else self.limit.sum(axis=0) == 0
 
-    @property
-    def typical(self) -> Array:
-        """Which fitted rows are neither limits nor wild."""
-        return self.detected if self.wild is None else self.detected & ~self.wild
+    @cached_property
+    def width_units(self) -> tuple[Any, ...]:
+        """The unit of a difference on each axis, such as mag for ABmag."""
+        return tuple(map(difference_unit, self.units))
+
+    def take(self, rows: Array) -> "Dataset":
+        """Return the fitted rows at these indices, which may repeat, as in a bootstrap.
+
+        ``all_values`` and ``used`` still describe what the user passed.
+        """
+
+        def taken(array: Array | None) -> Any:
+            return None if array is None else array.take(rows, axis=-1)
+
+        plus, limit = taken(self.plus), taken(self.limit)
+        return replace(
+            self,
+            values=taken(self.values),
+            minus=taken(self.minus) if self.is_asymmetric else plus,
+            plus=plus,
+            correlations={pair: taken(value) for pair, value in self.correlations.items()},
+            limit=limit if limit is not None and limit.any() else None,
+            slop_factor=taken(self.slop_factor),
+            weights=None if self.weights is None else normalised_weights(taken(self.weights)),
+        )
 
 
 def read_data(
@@ -98,8 +119,9 @@ def read_data(
     rows = Rows(columns[-1].values.shape, names[-1])
     values = np.array([rows.add(n, column, scalar=False) for n, column in zip(names, columns)])
 
+    _adopt_uncertainties(axes, options)
     limit = read_limits(rows, axes)
-    minus, plus, correlations = read_errors(rows, axes, units, options, limit)
+    minus, plus, correlations = read_errors(rows, axes, columns, options, limit)
     factors = [read_number(rows, *axis["factor"]) for axis in axes]
     weights = options.get("point_weights")
     by_density = isinstance(weights, str)
@@ -130,8 +152,12 @@ def read_data(
     symmetric = minus is plus or np.array_equal(kept(minus), kept(plus))
     minus = kept(minus)
     plus = minus if symmetric else kept(plus)
+    fitted, used = kept(values), ~rows.dropped
+    error_names = ["cov" if "cov" in options else axis["errors"][0] for axis in axes]
+    error_names[-1] = "weights" if "weights" in options else error_names[-1]
+    check_sizes(names, error_names, fitted, [plus] if symmetric else [minus, plus], used)
     if by_density:
-        weights = density_weights(kept(values)[:-1], (minus * plus)[:-1])
+        weights = density_weights(fitted[:-1], (minus * plus)[:-1])
     elif weights is not None:
         weights = kept(weights)
     slop_factor = None
@@ -142,8 +168,8 @@ def read_data(
         # Nothing can be calculated from a unit that astropy could not parse.
         tuple(None if isinstance(unit, u.UnrecognizedUnit) else unit for unit in units),
         values,
-        ~rows.dropped,
-        kept(values),
+        used,
+        fitted,
         minus,
         plus,
         {pair: kept(c).copy() for pair, c in correlations.items() if kept(c).any()},
@@ -151,6 +177,15 @@ def read_data(
         slop_factor,
         None if weights is None else normalised_weights(weights),
     )
+
+
+def _adopt_uncertainties(axes: list[dict], options: Mapping[str, Any]) -> None:
+    """Use the uncertainty that an NDData carries, unless the call gives that axis's errors."""
+    for axis in axes:
+        values, (_, errors) = axis["values"], axis["errors"]
+        overridden = "cov" in options or (axis is axes[-1] and "weights" in options)
+        if errors is None and not overridden and isinstance(values, NDData):
+            axis["errors"] = (f"{axis['name']}.uncertainty", values.uncertainty)
 
 
 def _name_axes(x: Any, y: Any, z: Any, options: Mapping[str, Any], n_inputs: int) -> list[dict]:

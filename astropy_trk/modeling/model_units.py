@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from astropy import units as u
 from astropy.modeling.core import Model
+from astropy.modeling.physical_models import BlackBody
 
 from .._typing import Array
 from ..data.columns import difference_unit
-from .calls import OUT_OF_DOMAIN, close, real_call
+from .calls import OUT_OF_DOMAIN, SAME_CURVE, close, real_call
 from .implied_units import adopt_units, has_units, infer_units
-from .structure import copy_model, leaves
+from .structure import leaves
 
 __all__ = ["Agreement", "agree_units"]
 
@@ -61,21 +62,21 @@ def agree_units(
 
     if not has_units(model) and (plain := attempt(model, bare)) is not None:
         # Bare numbers are the fastest to fit, if the data's units then make the same curve.
-        for dressed in _guesses(model, probe, units, understood=False):
-            curve = attempt(dressed, units)
-            if curve is not None and close(curve, plain, 1e-9):
-                return Agreement(model, None, dressed, units)
+        for with_units in _copies_with_units(model, probe, units, understood=False):
+            curve = attempt(with_units, units)
+            if curve is not None and close(curve, plain, SAME_CURVE):
+                return Agreement(model, None, with_units, units)
         # It may make something else of a Quantity, as a sine does of degrees.
         curves = (attempt(model, usable) for usable in (units, (*units[:-1], None)))
-        if all(curve is None or close(curve, plain, 1e-9) for curve in curves):
+        if all(curve is None or close(curve, plain, SAME_CURVE) for curve in curves):
             return Agreement(model, None, model, None)
 
     try:
         own = call(model, units)
     except _MISMATCH as error:
-        for dressed in _guesses(model, probe, units, understood=True):
-            if attempt(dressed, units) is not None:
-                return Agreement(dressed, units, dressed, units)
+        for with_units in _copies_with_units(model, probe, units, understood=True):
+            if attempt(with_units, units) is not None:
+                return Agreement(with_units, units, with_units, units)
         if not has_units(model) and attempt(model, inputs_only := (*units[:-1], None)) is not None:
             return Agreement(model, inputs_only, model, inputs_only)
         if unitless and _units_are_built_in(model):
@@ -86,17 +87,18 @@ def agree_units(
         described = ", ".join(f"'{unit}'" if unit else "no unit" for unit in units)
         raise u.UnitsError(
             f"The model's units do not suit the data's ({described}): {error}"
+            f"{_solid_angle_advice(model, units[-1])}"
         ) from None
     if any(units[:-1]) and not model.input_units:
         # It may work only by dropping the unit of x, as Sine1D does with a bare frequency.
-        for dressed in _guesses(model, probe, units, understood=True):
-            curve = attempt(dressed, units)
-            if curve is not None and close(curve, own, 1e-9):
-                return Agreement(dressed, units, dressed, units)
+        for with_units in _copies_with_units(model, probe, units, understood=True):
+            curve = attempt(with_units, units)
+            if curve is not None and close(curve, own, SAME_CURVE):
+                return Agreement(with_units, units, with_units, units)
     return Agreement(model, units, model, units)
 
 
-def _guesses(
+def _copies_with_units(
     model: Model, probe: Sequence[Array], units: Sequence[Any], understood: bool
 ) -> Iterator[Model]:
     """Yield copies with units from the data: by astropy's rules, then by dimensional analysis."""
@@ -104,23 +106,40 @@ def _guesses(
     for inputs in dict.fromkeys([tuple(units[:-1]), tuple(map(difference_unit, units[:-1]))]):
         for output in outputs:
             with suppress(*_BAD_GUESS):
-                adopt_units(dressed := copy_model(model), inputs, output)
-                yield _accepting(dressed, units[:-1])
+                adopt_units(with_units := model.copy(), inputs, output)
+                yield _accept_log_units(with_units, units[:-1])
     with suppress(*_BAD_GUESS):
-        infer_units(dressed := copy_model(model), probe, units, understood)
-        yield dressed
+        infer_units(with_units := model.copy(), probe, units, understood)
+        yield with_units
 
 
-def _accepting(model: Model, units: Sequence[Any]) -> Model:
+def _accept_log_units(model: Model, units: Sequence[Any]) -> Model:
     """Let the parts that take a plain dex or mag take the data's dex(km/s) or ABmag too."""
     for leaf in leaves(model):
         for name, wanted in (leaf.input_units or {}).items():
             for unit in units:
                 if isinstance(unit, u.FunctionUnitBase) and wanted == unit.function_unit:
-                    same = [(unit.physical_unit, u.dimensionless_unscaled)]
-                    known = leaf.input_units_equivalencies or dict.fromkeys(leaf.inputs, [])
+                    pairs = [(unit.physical_unit, u.dimensionless_unscaled)]
+                    # asdf refuses any equivalency without the name of one of astropy's, and
+                    # stores that name alone. This one does nothing to a logarithm.
+                    same = u.Equivalency(pairs, "dimensionless_angles")
+                    known = leaf.input_units_equivalencies or {}
                     leaf.input_units_equivalencies = {**known, name: same}
     return model
+
+
+def _solid_angle_advice(model: Model, unit: Any) -> str:
+    """Say how a black body, which is a brightness per steradian, fits a flux density."""
+    if unit is None or not any(isinstance(leaf, BlackBody) for leaf in leaves(model)):
+        return ""
+    for flux, scale in ((u.Jy, ""), (u.W / u.m**3, "scale=1 * u.Unit('erg / (cm2 s AA sr)'), ")):
+        if unit.is_equivalent(flux):
+            return (
+                ". A BlackBody is a brightness per steradian, so multiply it by the source's solid "
+                f"angle: BlackBody(5000 * u.K, {scale}fixed={{'scale': True}}) * "
+                "Const1D(1e-18 * u.sr)"
+            )
+    return ""
 
 
 def _units_are_built_in(model: Model) -> bool:

@@ -1,4 +1,4 @@
-"""A result as plain arrays. No other plotting code reaches inside one."""
+"""A result as the plain arrays that the figures draw."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,13 +9,11 @@ from scipy.interpolate import CubicSpline
 from .._quiet import quietly
 from .._typing import Array
 from ..data.dataset import Dataset
-from ..results.curve import Curve
 from ..results.result import FitResult
 
 __all__ = ["FitView", "check_names", "plain"]
 
-# The step for slopes, as a fraction of each input's range.
-_STEP = 1e-6
+# The nodes on which a refined grid's marginal is drawn.
 _NODES = 800
 
 
@@ -50,21 +48,16 @@ class FitView:
                 f"{hint} fitter.result."
             )
         self.result: Any = result
-        self._problem, self._params = result._optimum.problem, result._optimum.params[None]
-        self.data: Dataset = self._problem.data
-        self.n_inputs = len(self.data.names) - 1
-        self.units = {entry.name: entry.unit for entry in self._problem.unknowns.entries}
-        self.free: list[str] = self._problem.unknowns.free
-        self.free_in_model = [name for name in self.free if name in self._problem.function.names]
-        self.varying = [e.name for e in self._problem.unknowns.entries if e.state != "fixed"]
+        self.data: Dataset = result.record.data
+        self.n_inputs, self.is_pointwise = len(self.data.names) - 1, result.curve.is_pointwise
+        named = result.record.parameters
+        self.units = {parameter.name: parameter.unit for parameter in named}
+        self.free = [p.name for p in named if p.state == "free" and p.block != "population"]
+        self.free_in_model = [p.name for p in named if p.state == "free" and p.block == "curve"]
+        self.varying = [parameter.name for parameter in named if parameter.state != "fixed"]
         # Asking the class keeps the instance from building a table.
         self.is_sampled = hasattr(type(result), "chain")
         self.is_grid = hasattr(type(result), "marginal") and not self.is_sampled
-
-    @property
-    def is_pointwise(self) -> bool:
-        """Whether the curve can be evaluated anywhere but at the data, unlike a convolution."""
-        return getattr(self._problem.objective.surface, "pointwise", True)
 
     def value(self, name: str) -> float:
         return float(plain(self.result[name]))
@@ -72,32 +65,18 @@ class FitView:
     @quietly
     def heights(self, inputs: Array) -> Array:
         """Return the curve at (inputs, M) positions."""
-        heights = Curve(self._problem, list(inputs)).heights(self._params)[0]
+        heights = self.result.curve.heights(inputs)[0]
         return np.where(np.isfinite(heights), heights, np.nan)
 
+    @quietly
     def slopes(self, inputs: Array) -> Array:
         """Return the (inputs, M) gradient."""
-        sizes = np.ptp(self.data.values[:-1], axis=1)
-        steps = _STEP * np.where(sizes > 0, sizes, 1.0)
-        return np.array(
-            [
-                (self.heights(inputs + move) - self.heights(inputs - move)) / (2 * step)
-                for step, move in zip(steps, np.diag(steps)[:, :, None])
-            ]
-        )
+        return self.result.curve.slopes(inputs)
 
     @quietly
-    def slop(self, inputs: Array) -> Array:
-        """Return the slop's (2, M) widths below and above the curve, seen along the output."""
-        names = self.data.names
-        if f"slop_{names[-1]}_plus" not in self.units:
-            return np.tile(Curve(self._problem, list(inputs)).slop(self._params), (2, 1))
-        squares = np.zeros((2, inputs.shape[1]))
-        for name, lift in zip(names, [*-self.slopes(inputs), np.ones(1)]):
-            if f"slop_{name}_plus" in self.units:
-                widths = np.array([[self.value(f"slop_{name}_{end}")] for end in ("minus", "plus")])
-                squares += (lift * np.where(lift > 0, widths, widths[::-1])) ** 2
-        return np.sqrt(squares)
+    def envelopes(self, inputs: Array, sigmas: Sequence[float]) -> Array:
+        """Return the (sigmas, 2, M) lower and upper ends of the slop, about the curve."""
+        return self.result.curve.envelopes(inputs, sigmas)
 
     def band(self, inputs: Array) -> Array:
         """Return the (2, M) ends of the curve's own one-sigma interval."""
@@ -119,7 +98,7 @@ class FitView:
                 density = np.abs(np.trapezoid(density, axes[name]))
         sorting = [np.argsort(axes[name]) for name in names]
         nodes, density = [axes[n][s] for n, s in zip(names, sorting)], density[np.ix_(*sorting)]
-        refined = zoom and self.result._fit.refined is not self.result._fit.requested
+        refined = zoom and self.result.is_refined
         return _smoothed(nodes, density) if refined else (nodes, density)
 
 
