@@ -1,7 +1,7 @@
 """TRK's likelihood, written as plainly as possible, to check the package against."""
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+from scipy.optimize import minimize, minimize_scalar
 
 
 def line_cost(data, slope, intercept, slop_x, slop_y, scale):
@@ -49,3 +49,8 @@ def simulate_line(seed, size=60, slope=2.0, slop=(0.15, 0.3), errors=(0.1, 0.2))
         "x_err": x_err,
         "y_err": y_err,
     }
+
+
+def polish(cost, start):
+    options = {"xatol": 1e-9, "fatol": 1e-13, "maxiter": 5000}
+    return minimize(cost, start, method="Nelder-Mead", options=options)

@@ -8,7 +8,7 @@ import pytest
 from astropy import units as u
 from astropy.modeling.models import Linear1D
 from astropy.table import QTable
-from dropin_fitters import SCATTERED, X, rows, trk
+from fitter_cases import SCATTERED, X, rows, trk
 from numpy.testing import assert_allclose
 
 from astropy_trk.datasets import tully_fisher

@@ -11,7 +11,7 @@ from astropy.nddata import (
     VarianceUncertainty,
 )
 from astropy.table import Column, MaskedColumn, QTable, Table
-from dropin_fitters import SCATTERED, X, changed, every_fitter, outcome, rows, trk
+from fitter_cases import SCATTERED, X, changed, every_fitter, outcome, rows, trk
 from numpy.testing import assert_allclose, assert_array_equal
 
 BASE = rows(y=SCATTERED)

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from astropy.modeling import custom_model
 from astropy.modeling import models as m
-from dropin_fitters import every_fitter, grid, trk
-from dropin_zoo import CASES, simulate
+from fitter_cases import every_fitter, grid, trk
+from model_zoo import CASES, simulate
 from numpy.testing import assert_allclose
 
 

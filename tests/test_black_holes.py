@@ -8,7 +8,7 @@ import matplotlib.pyplot as plt
 import pytest
 from catalogues import path
 
-SCRIPT = Path(__file__).parents[2] / "docs" / "examples" / "black_holes.py"
+SCRIPT = Path(__file__).parents[1] / "docs" / "examples" / "black_holes.py"
 FILES = {
     "mcconnell": "mcconnell_ma_2013.txt",
     "compilation": "BHcompilation_updated.csv",

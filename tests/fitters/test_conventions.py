@@ -5,7 +5,7 @@ import pytest
 from astropy import units as u
 from astropy.modeling import models as m
 from astropy.modeling.fitting import Fitter, LinearLSQFitter
-from dropin_fitters import SCATTERED, X, Y, d05, every_fitter, outcome, rows, sampler, trk
+from fitter_cases import SCATTERED, X, Y, d05, every_fitter, outcome, rows, sampler, trk
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 

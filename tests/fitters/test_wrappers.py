@@ -6,7 +6,7 @@ from astropy import units as u
 from astropy.modeling import models as m
 from astropy.modeling.fitting import FittingWithOutlierRemoval, parallel_fit_dask
 from astropy.stats import sigma_clip
-from dropin_fitters import every_fitter, trk
+from fitter_cases import every_fitter, trk
 from numpy.testing import assert_allclose
 
 RANDOM = np.random.default_rng(4)

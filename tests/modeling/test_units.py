@@ -6,7 +6,7 @@ from astropy import units as u
 from astropy.modeling import custom_model
 from astropy.modeling import models as m
 from astropy.utils.exceptions import AstropyUserWarning
-from dropin_fitters import SCATTERED, X, Y, every_fitter, outcome, rows, trk
+from fitter_cases import SCATTERED, X, Y, every_fitter, outcome, rows, trk
 from numpy.testing import assert_allclose
 from scipy import stats
 

@@ -1,4 +1,4 @@
-"""Every public fitter, and the small data set that the drop-in tests share."""
+"""Every public fitter, and the small data set that their tests share."""
 
 import numpy as np
 import pytest

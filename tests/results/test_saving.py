@@ -11,7 +11,7 @@ from astropy import units as u
 from astropy.modeling import custom_model
 from astropy.modeling import models as m
 from astropy.table import QTable, vstack
-from dropin_fitters import SCATTERED, X, Y, d05, every_fitter, grid, outcome, rows, sampler, trk
+from fitter_cases import SCATTERED, X, Y, d05, every_fitter, grid, outcome, rows, sampler, trk
 from numpy.testing import assert_array_equal
 
 UNITS = {

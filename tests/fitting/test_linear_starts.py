@@ -5,7 +5,7 @@ import pytest
 from astropy.modeling import custom_model
 from astropy.modeling import models as m
 from astropy.utils.exceptions import AstropyUserWarning
-from dropin_fitters import every_fitter, outcome, rows
+from fitter_cases import every_fitter, outcome, rows
 from numpy.testing import assert_allclose
 
 from astropy_trk import TRKFitter

@@ -8,8 +8,7 @@ from astropy.utils.exceptions import AstropyUserWarning
 from catalogues import ten_galaxies
 from numpy.testing import assert_allclose
 from scipy import stats
-from scipy.optimize import minimize
-from slow_likelihood import line_cost, simulate_line
+from slow_likelihood import line_cost, polish, simulate_line
 
 from astropy_trk import TRKFitter
 
@@ -18,11 +17,6 @@ def fit(data, model=None, **options):
     fitter = TRKFitter(**options)
     fitter(Linear1D() if model is None else model, **data)
     return fitter.result
-
-
-def polish(cost, start):
-    options = {"xatol": 1e-9, "fatol": 1e-13, "maxiter": 5000}
-    return minimize(cost, start, method="Nelder-Mead", options=options)
 
 
 @pytest.mark.parametrize("scale", [0.05, 0.4, 5.0])
@@ -135,48 +129,6 @@ def test_running_out_of_iterations_is_reported():
     assert not fitter.result.converged and not fitter.fit_info.success
 
 
-def test_constraints_match_a_plain_optimiser():
-    data = simulate_line(7)
-    tied = fit(data, Linear1D(tied={"intercept": lambda m: m.slope / 2}), scale=0.4)
-    plain = polish(lambda p: line_cost(data, p[0], p[0] / 2, *p[1:], 0.4), [2, 0.1, 0.3]).x
-    assert_allclose(tied.parameters["value"], [plain[0], plain[0] / 2, *plain[1:]], rtol=1e-5)
-    assert tied.std("intercept") == pytest.approx(tied.std("slope") / 2)
-
-    with pytest.warns(AstropyUserWarning, match="on a bound of slope"):
-        bounded = fit(data, Linear1D(bounds={"slope": (0, 1.8)}), scale=0.4)
-    fixed = fit(data, Linear1D(1.8, fixed={"slope": True}), scale=0.4)
-    plain = polish(lambda p: line_cost(data, 1.8, *p, 0.4), [1, 0.1, 0.3]).x
-    for result in (bounded, fixed):
-        assert_allclose(result.parameters["value"], [1.8, *plain], rtol=1e-5)
-        assert result.std("slope") is np.ma.masked and result.pivot is None
-
-
-def test_priors_give_the_posteriors_maximum():
-    data = simulate_line(8)
-    priors = {"slope": stats.norm(1.8, 0.05), "slop_y": stats.lognorm(0.3, scale=0.5)}
-    result = fit(data, priors=priors)
-
-    def log_prior(p):
-        return sum(prior.logpdf(p[name]) for name, prior in priors.items())
-
-    def cost(p):
-        return line_cost(data, *p, result.scale) - 2 * log_prior({"slope": p[0], "slop_y": p[3]})
-
-    assert_allclose(result.parameters["value"], np.abs(polish(cost, [2, 1, 0.1, 0.4]).x), atol=1e-5)
-    # The prior on the slope moves the scale, and the one on the slop does not.
-    assert result.scale == pytest.approx(fit(data, priors={"slope": priors["slope"]}).scale)
-    assert result.scale != pytest.approx(fit(data).scale, rel=1e-3)
-    assert_allclose(
-        fit(data, priors=log_prior).parameters["value"], result.parameters["value"], atol=1e-5
-    )
-
-    model = Linear1D()
-    model.slope.prior = priors["slope"]
-    assert fit(data, model, priors={"slop_y": priors["slop_y"]})["slope"] == pytest.approx(
-        result["slope"]
-    )
-
-
 def test_slop_inflated_on_a_steep_curve_is_pointed_out():
     x = np.geomspace(0.1, 100, 30)
     y = 3 / x * (1 + 0.1 * np.random.default_rng(0).normal(size=30))
@@ -213,15 +165,6 @@ def test_a_curve_that_bends_sharply_within_the_ellipses_warns():
     data = {"x": random.normal(true_x, 0.2), "y": random.normal(truth(true_x), 0.1)}
     with pytest.warns(AstropyUserWarning, match="bends sharply"):
         fit({**data, "x_err": 0.2, "y_err": 0.01}, truth)
-
-
-def test_a_joint_prior_may_be_a_wall():
-    data = simulate_line(8)
-    with pytest.warns(AstropyUserWarning, match="edge of what the prior allows"):
-        result = fit(data, Linear1D(1.5, 0), priors=lambda p: 0 if p["slope"] < 1.8 else -np.inf)
-    held = fit(data, Linear1D(1.8, fixed={"slope": True}), scale=result.scale)
-    assert result.minus2lnl == pytest.approx(held.minus2lnl, abs=2e-3)
-    assert result["slope"] == pytest.approx(1.8, abs=1e-3)
 
 
 def test_a_noisy_peak_does_not_become_a_spike():

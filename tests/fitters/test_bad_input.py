@@ -11,7 +11,7 @@ from astropy.table import MaskedColumn
 from astropy.time import Time
 from astropy.utils.exceptions import AstropyUserWarning
 from astropy.utils.masked import Masked
-from dropin_fitters import SCATTERED, X, Y, changed, every_fitter, outcome, rows, trk
+from fitter_cases import SCATTERED, X, Y, changed, every_fitter, outcome, rows, trk
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
@@ -40,7 +40,7 @@ def test_non_finite_is_left_out_on_request(make):
     fitter, arguments = make(), rows(y=changed(Y, 2, np.nan))
     with pytest.warns(AstropyUserWarning, match="row 2") as caught:
         found = outcome(fitter, m.Linear1D(), **arguments, filter_non_finite=True)
-    assert [warning.filename.endswith("dropin_fitters.py") for warning in caught] == [True]
+    assert [warning.filename.endswith("fitter_cases.py") for warning in caught] == [True]
     assert_allclose(found, outcome(make(), m.Linear1D(), **without_third(rows())))
     assert fitter.result.points["used"].tolist() == USED
 
