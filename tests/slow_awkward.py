@@ -64,7 +64,9 @@ def censor(data, axis="y", kind="upper", fraction=1 / 3, seed=0):
 
 
 def fit(relation, data, statistic="trk", **options):
-    fitter = MaxLikelihoodFitter(statistic, **options)
+    """Fit with the likelihood that `minus2lnl` restates, which for TRK is the published formula."""
+    method = {"method": "tangent"} if statistic == "trk" else {}
+    fitter = MaxLikelihoodFitter(statistic, **method, **options)
     fitter(RELATIONS[relation][0], **data)
     return fitter.result
 

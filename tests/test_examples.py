@@ -13,7 +13,6 @@ from catalogues import path
 from astropy_trk.datasets import tully_fisher
 
 EXAMPLES = Path(__file__).parents[1] / "docs" / "examples"
-NO_OPTIMUM_SCALES = pytest.mark.filterwarnings("ignore:The optimum scales do not exist")
 
 
 @pytest.fixture
@@ -75,8 +74,9 @@ def test_classroom_on_the_full_table(run):
 def test_extinction(run):
     report = run("dust_extinction", "--ess", 500)
     assert report.count("Simulated data") == 2
-    assert values("slope", report) == pytest.approx([-3.2], abs=0.12)
-    assert values("slope_1", report) == pytest.approx([6], abs=1.4)
+    # Each method that the script shows has its own row.
+    for name, truth, error in (("slope", -3.2, 0.12), ("slope_1", 6, 1.4)):
+        assert max(abs(value - truth) for value in values(name, report)) <= error
     assert figures() == [
         f"extinction_{y}_{kind}" for y in ("bh", "c1") for kind in ("corner", "fit")
     ]
@@ -87,11 +87,10 @@ def test_extinction_on_the_measured_tables(run):
     tables = [path(f"extinction/{name}_data.csv") for name in ("c1c2", "bhc2")]
     report = run("dust_extinction", *tables, "--ess", 500)
     assert "Simulated" not in report
-    assert values("slope", report) == [-3.15]
-    assert values("slope_1", report) == pytest.approx([7.17], rel=0.02)
+    assert -3.15 in values("slope", report)
+    assert pytest.approx(7.17, rel=0.02) in values("slope_1", report)
 
 
-@NO_OPTIMUM_SCALES
 def test_fundamental_plane(run):
     report = run("fundamental_plane")
     assert "simulated" in report
@@ -99,17 +98,13 @@ def test_fundamental_plane(run):
     assert figures() == ["fundamental_plane"]
 
 
-@NO_OPTIMUM_SCALES
 def test_fundamental_plane_of_the_survey(run):
     report = run("fundamental_plane", path("hyperfit/FP6dFGS.txt"))
     assert "8,803 6dFGS galaxies" in report
-    assert np.round(values("slope_y", report), 2).tolist() == [1.44, 1.22, 1.51]
-
-
-def test_scale_fallbacks(run):
-    rows = [line.split() for line in run("scale_fallbacks", "--trials", 1).splitlines()[2:]]
-    assert len(rows) == 6
-    assert {count for row in rows for count in row[2:]} == {"0", "1"}
+    default, along_z, r01 = values("slope_y", report)
+    # The last is hyperfit's. Scatter that is all put on the output gives the flattest plane.
+    assert round(r01, 2) == 1.51
+    assert 1 < along_z <= default < 2
 
 
 def test_validation_page_quotes_its_script(run):

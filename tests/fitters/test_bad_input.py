@@ -15,7 +15,7 @@ from fitter_cases import SCATTERED, X, Y, changed, every_fitter, outcome, rows, 
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from astropy_trk import Chi2GridFitter
+from astropy_trk import Chi2GridFitter, FitWarning
 
 THIRD = np.arange(6) == 2
 USED = [True, True, False, True, True, True]
@@ -202,16 +202,20 @@ def test_bad_grids():
         (m.Gaussian1D(1, 1, 1), 1, "did not converge", False),
     ],
 )
-def test_a_doubtful_fit_gives_one_warning(model, maxiter, message, converged):
+def test_a_doubtful_fit_warns_once_for_each_cause(model, maxiter, message, converged):
     fitter = trk(slop="none")
-    with pytest.warns(AstropyUserWarning, match=message) as caught:
+    with pytest.warns(FitWarning) as caught:
         fitter(model, **rows(), maxiter=maxiter)
-    assert [warning.filename for warning in caught] == [__file__]
+    raised = {warning.message.cause: str(warning.message) for warning in caught}
+    assert len(raised) == len(caught) and sum(message in text for text in raised.values()) == 1
+    assert {warning.cause: str(warning) for warning in fitter.result.warnings} == raised
+    assert {warning.filename for warning in caught} == {__file__}
+    assert issubclass(FitWarning, AstropyUserWarning)
     assert fitter.result.converged is fitter.fit_info["success"] is converged
 
 
 def test_a_posterior_cut_off_by_the_grid():
     fitter = Chi2GridFitter({"slope": (1.95, 3, 50), "intercept": (-2, 4, 50)}, progress=False)
-    with pytest.warns(AstropyUserWarning, match="slope") as caught:
+    with pytest.warns(FitWarning, match="slope") as caught:
         fitter(m.Linear1D(), **rows())
     assert len(caught) == 1

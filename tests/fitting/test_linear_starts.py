@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 from astropy.modeling import custom_model
 from astropy.modeling import models as m
-from astropy.utils.exceptions import AstropyUserWarning
 from fitter_cases import every_fitter, outcome, rows
 from numpy.testing import assert_allclose
 
-from astropy_trk import TRKFitter
+from astropy_trk import FitWarning, TRKFitter
 
 RANDOM = np.random.default_rng(1)
 X = np.linspace(-4, 6, 40)
@@ -87,7 +86,7 @@ def test_a_parabola_in_julian_dates():
 
 def test_coefficients_that_cannot_hold_the_curve_are_flagged():
     fitter = TRKFitter()
-    with pytest.warns(AstropyUserWarning, match="give a polynomial a domain"):
+    with pytest.warns(FitWarning, match="give a polynomial a domain"):
         fitter(m.Polynomial1D(4), X + 2.46e6, Y)
     assert not fitter.result.converged
     fitted = fitter(m.Polynomial1D(4, domain=(2.46e6 - 4, 2.46e6 + 6)), X + 2.46e6, Y)

@@ -3,12 +3,11 @@
 import numpy as np
 import pytest
 from astropy.modeling.models import Linear1D
-from astropy.utils.exceptions import AstropyUserWarning
 from catalogues import all_galaxies, ten_galaxies
 from numpy.testing import assert_allclose
 from scipy import special
 
-from astropy_trk import Chi2GridFitter
+from astropy_trk import Chi2GridFitter, FitWarning
 from astropy_trk.models import AngleLine1D
 
 GRID = {"theta": (0, np.pi, 1000), "intercept": (-5, 5, 1000)}
@@ -104,12 +103,14 @@ def test_unrefined_grid_is_exactly_the_requested_one():
 
 def test_one_point_is_enough_for_a_surface():
     one = {key: DATA[key][:1] for key in ("x", "y", "y_err")}
-    with pytest.warns(AstropyUserWarning, match="minimum is not unique.*off the grid's edge"):
+    with pytest.warns(FitWarning) as caught:
         result = fit(one)
     assert_allclose(
         result.chi2_grid, broadcast_chi2(one, *result.axes.values()), rtol=1e-8, atol=1e-12
     )
     assert result.p_value is np.ma.masked
+    said = " ".join(str(warning.message) for warning in caught)
+    assert "minimum is not unique" in said and "off the grid's edge" in said
 
 
 def test_all_galaxies():

@@ -4,12 +4,11 @@ import astropy.units as u
 import numpy as np
 import pytest
 from astropy.modeling.models import Gaussian1D, Linear1D, Sine1D
-from astropy.utils.exceptions import AstropyUserWarning
 from numpy.testing import assert_allclose
 from scipy import stats
 from slow_likelihood import simulate_line
 
-from astropy_trk import Chi2GridFitter, MaxLikelihoodFitter
+from astropy_trk import Chi2GridFitter, FitWarning, MaxLikelihoodFitter
 
 LINE = {**simulate_line(0, size=30, slop=(0, 0), errors=(0, 0.2)), "x_err": None}
 RANGES = {"slope": (1, 3, 41), "intercept": (0, 2, 31)}
@@ -141,7 +140,7 @@ def test_finds_the_deepest_of_many_minima():
 
 @pytest.mark.parametrize(("high", "converged"), [(2.1, True), (1.9, False)])
 def test_posterior_off_the_edge(high, converged):
-    with pytest.warns(AstropyUserWarning, match="runs off the grid's edge in slope") as caught:
+    with pytest.warns(FitWarning, match="runs off the grid's edge in slope") as caught:
         result = fit(Linear1D(), LINE, {**RANGES, "slope": (1, high, 30)})
     assert len(caught) == 1 and result.converged is converged
 
@@ -196,5 +195,5 @@ def test_aliases_are_pointed_out():
     x = np.arange(8.0)
     data = {"x": x, "y": np.sin(2 * np.pi * 0.2 * x), "y_err": 0.1}
     model = Sine1D(1, 0.2, 0, fixed={"amplitude": True, "phase": True})
-    with pytest.warns(AstropyUserWarning, match="separate peaks in frequency"):
+    with pytest.warns(FitWarning, match="separate peaks in frequency"):
         fit(model, data, {"frequency": (0.01, 2.5, 300)})

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from astropy.utils.exceptions import AstropyUserWarning
 from numpy.testing import assert_allclose
 from scipy import special
 from slow_awkward import (
@@ -15,7 +14,7 @@ from slow_awkward import (
     simulate,
 )
 
-from astropy_trk import BayesianSampler, Chi2GridFitter, TRKFitter
+from astropy_trk import BayesianSampler, Chi2GridFitter, FitWarning, TRKFitter
 
 
 def with_factors(data):
@@ -165,7 +164,7 @@ def test_the_grid_takes_slop_with_factors_on_a_curve():
     names = ("amplitude", "alpha", "slop_y")
     axes = {name: best[name] + best.std(name) * np.linspace(-2, 2, 9) for name in names}
     fitter = Chi2GridFitter(grid=axes, refine=False)
-    with pytest.warns(AstropyUserWarning, match="edge"):
+    with pytest.warns(FitWarning, match="edge"):
         fitter(RELATIONS["curve"][0], **data)
     cells = [(4, 4, 4), (2, 3, 7)]
     slow = [

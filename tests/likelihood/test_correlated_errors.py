@@ -48,7 +48,10 @@ def test_shearing_the_data_and_their_errors_shears_the_line():
 
 
 def test_tangent_points_lie_on_the_curve_where_the_tilted_ellipse_touches_it():
-    data, fitter = simulate("curve", slop=(0, 0), corr=0.9), TRKFitter(slop="none")
+    data, fitter = (
+        simulate("curve", slop=(0, 0), corr=0.9),
+        TRKFitter(method="tangent", slop="none"),
+    )
     curve = fitter(RELATIONS["curve"][0], **data)
     points = fitter.result.points
     assert_allclose(points["y_tangent"], curve(points["x_tangent"]), atol=1e-5)

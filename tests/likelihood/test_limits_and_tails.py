@@ -10,7 +10,7 @@ from astropy_trk import MaxLikelihoodFitter, TRKFitter
 
 
 def slope(data, **options):
-    return TRKFitter(**options)(Linear1D(), **data).slope.value
+    return TRKFitter(method="tangent", **options)(Linear1D(), **data).slope.value
 
 
 @pytest.mark.parametrize("axis, kind", [("y", "upper"), ("x", "lower")])
@@ -104,7 +104,7 @@ def test_limits_have_no_pull_and_count_for_nothing_in_chi2():
 def test_a_limit_on_an_otherwise_exact_x_takes_its_side_from_the_slope(relation, kind):
     data = censor(simulate(relation, slop=(0, 0.4)), "x", kind)
     del data["x_err"]
-    fitter = TRKFitter()
+    fitter = TRKFitter(method="tangent")
     fitter(RELATIONS[relation][0], **data)
     assert distance_to_slow_optimum(fitter.result, relation, data | {"x_err": 1e-7}) < 0.01
 

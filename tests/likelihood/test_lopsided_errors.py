@@ -3,12 +3,11 @@
 import numpy as np
 import pytest
 from astropy.modeling.models import Linear1D
-from astropy.utils.exceptions import AstropyUserWarning
 from numpy.testing import assert_allclose
 from scipy import stats
 from slow_awkward import RELATIONS, censor, distance_to_slow_optimum, draw_split, simulate
 
-from astropy_trk import BayesianSampler, MaxLikelihoodFitter, TRKFitter
+from astropy_trk import BayesianSampler, FitWarning, MaxLikelihoodFitter, TRKFitter
 
 X, Y = np.arange(1.0, 7.0), np.array([3.1, 4.8, 7.2, 8.9, 11.3, 12.8])
 
@@ -35,7 +34,7 @@ def test_a_long_bar_to_the_right_moves_the_line_to_the_right():
 def test_the_fit_is_that_of_the_numerical_convolution_without_slop(ratios, limits, relation):
     data = simulate(relation, 40, slop=(0, 0), x_ratio=ratios[0], y_ratio=ratios[1])
     data = censor(data) if limits else data
-    fitter = TRKFitter(slop="none")
+    fitter = TRKFitter(method="tangent", slop="none")
     fitter(RELATIONS[relation][0], **data)
     assert distance_to_slow_optimum(fitter.result, relation, data) < 0.01
 
@@ -84,7 +83,7 @@ def test_asymmetric_slop_is_at_the_slow_optimum(y_err, relation):
 @pytest.mark.parametrize("ratio", [1, 3])
 def test_asymmetric_slop_on_both_axes_keeps_the_symmetric_scale(ratio, relation):
     data = simulate(relation, 80, x_ratio=ratio, y_ratio=ratio)
-    even, lopsided = TRKFitter(), TRKFitter(slop="asymmetric")
+    even, lopsided = (TRKFitter(method="tangent", slop=slop) for slop in ("auto", "asymmetric"))
     for fitter in (even, lopsided):
         fitter(RELATIONS[relation][0], **data)
     result = lopsided.result
@@ -108,7 +107,7 @@ def test_the_sampler_finds_the_asymmetric_slop():
 def test_slop_as_lopsided_as_it_can_be_is_not_passed_off_as_measured():
     random = np.random.default_rng(0)
     x = random.uniform(0, 5, 100)
-    with pytest.warns(AstropyUserWarning, match="lopsided"):
+    with pytest.warns(FitWarning, match="lopsided"):
         TRKFitter(slop="asymmetric")(Linear1D(), x, x + random.exponential(size=100), y_err=0.05)
 
 

@@ -1,21 +1,16 @@
 """Models of two or more inputs."""
 
-import warnings
-
 import astropy.units as u
 import numpy as np
 import pytest
 from astropy.modeling import custom_model
 from astropy.modeling.models import Gaussian2D, Planar2D, Polynomial2D
-from astropy.utils.exceptions import AstropyUserWarning
 from catalogues import real_plane
 from hyperfit.linfit import LinFit
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 
-from astropy_trk import BayesianSampler, Chi2GridFitter, MaxLikelihoodFitter, TRKFitter
-
-pytestmark = pytest.mark.filterwarnings("ignore:The optimum scales do not exist")
+from astropy_trk import BayesianSampler, Chi2GridFitter, FitWarning, MaxLikelihoodFitter, TRKFitter
 
 
 @custom_model
@@ -38,7 +33,7 @@ def simulate(seed, truth, error, size=300, slop=0.08):
 
 
 def symmetric_plane(seed, error=0.3):
-    """A plane whose axes all play the same part, which often has optimum scales."""
+    """A plane whose axes all play the same part."""
     random = np.random.default_rng(seed)
     true = random.normal(size=(3, 200))
     errors = error * random.uniform(0.5, 1.5, true.shape)
@@ -61,6 +56,10 @@ def fit(model, points, errors, fitter=None, **more):
     return fitter.result
 
 
+def by_formula(points, errors):
+    return fit(Planar2D(), points, errors, TRKFitter(method="tangent"))
+
+
 def equation(result, order=(0, 1, 2)):
     """Return n and c of the plane n.p + c = 0, with the axes in their first order."""
     normal = np.empty(3)
@@ -76,10 +75,10 @@ PLANES = [
 
 @pytest.mark.parametrize(("points", "errors"), PLANES)
 def test_any_axis_may_be_the_output(points, errors):
-    first = equation(fit(Planar2D(), points, errors))
+    first = equation(by_formula(points, errors))
     for order in ([1, 2, 0], [2, 0, 1], [1, 0, 2]):
         assert_allclose(
-            equation(fit(Planar2D(), points[order], errors[order]), order),
+            equation(by_formula(points[order], errors[order]), order),
             first,
             rtol=1e-6,
             atol=1e-7,
@@ -89,36 +88,19 @@ def test_any_axis_may_be_the_output(points, errors):
 @pytest.mark.parametrize(("points", "errors"), PLANES)
 def test_units_and_shifts_change_nothing(points, errors):
     factors, shifts = np.array([1e-7, 30, 1e20]), np.array([5.0, -2e5, 40])
-    plain = fit(Planar2D(), points, errors)
-    moved = fit(
-        Planar2D(), (points + shifts[:, None]) * factors[:, None], errors * factors[:, None]
-    )
+    plain = by_formula(points, errors)
+    moved = by_formula((points + shifts[:, None]) * factors[:, None], errors * factors[:, None])
     assert_allclose(
         moved.model.parameters[:2] * factors[:2] / factors[2], plain.model.parameters[:2], rtol=1e-6
     )
     assert_allclose(np.array(moved.scale) * factors[1:] / factors[0], plain.scale, rtol=1e-4)
 
 
-def test_the_optimum_is_at_equal_angles_from_the_extreme_fits():
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        result = fit(Planar2D(), *symmetric_plane(0))
-    extremes = result.extremes
-    assert list(extremes["fit"]) == ["along z", "along y", "along x", "s0"]
-    normals = np.stack([extremes["slope_x"], extremes["slope_y"], -np.ones(4)], axis=1) / [
-        1,
-        *result.scale,
-    ]
-    normals /= np.linalg.norm(normals, axis=1, keepdims=True)
-    angles = np.arccos(normals[:3] @ normals[3])
-    assert_allclose(angles, angles[0], rtol=1e-4)
-    assert result.r2_trk == pytest.approx(np.tan(np.pi / 4 - angles[0] / 2) ** 2)
-
-
-def test_without_an_optimum_each_axis_is_scaled_by_its_scatter():
+def test_each_axis_is_scaled_by_its_scatter():
     points, errors = PLANES[1]
-    with pytest.warns(AstropyUserWarning, match="optimum scales do not exist.*total scatter"):
-        result = fit(Planar2D(), points, errors)
+    result = by_formula(points, errors)
+    assert not result.warnings
+    assert list(result.extremes["fit"]) == ["along z", "along y", "along x", "s0"]
     # With tiny error bars, that is orthogonal regression on the standardised axes.
     normal = np.linalg.eigh(np.corrcoef(points))[1][:, 0] / points.std(axis=1)
     assert_allclose(equation(result)[:3], normal / normal[0], rtol=1e-5)
@@ -137,7 +119,7 @@ def test_extreme_fits_feel_no_pull_on_the_other_slops():
     points, errors = PLANES[2]
     correlation = np.array([[1, 0.3, -0.2], [0.3, 1, 0.1], [-0.2, 0.1, 1]])
     covariance = errors.T[:, :, None] * errors.T[:, None] * correlation
-    fitter = TRKFitter()
+    fitter = TRKFitter(method="tangent")
     fitter(Planar2D(), *points, cov=covariance)
     for row in fitter.result.extremes[:3]:
         normal, scales = (
@@ -167,9 +149,11 @@ def test_extreme_fits_feel_no_pull_on_the_other_slops():
     ],
     ids=["plane", "hyperplane", "quadric", "bowl"],
 )
-def test_recovery(truth, start, error):
-    result = fit(start, *simulate(2, truth, error, size=150))
-    assert result.converged and len(result.extremes) == truth.n_inputs + 2
+@pytest.mark.parametrize("method", ["auto", "tangent"])
+def test_recovery(truth, start, error, method):
+    result = fit(start, *simulate(2, truth, error, size=150), TRKFitter(method=method))
+    assert result.converged
+    assert result.method == "integral" or len(result.extremes) == truth.n_inputs + 2
     stds = np.array(result.model.stds.stds)
     assert (np.abs(result.model.parameters - truth.parameters) < 3.5 * stds).all()
     assert stds.max() < 0.12
@@ -178,7 +162,7 @@ def test_recovery(truth, start, error):
 def test_tangents_on_a_surface_are_the_nearest_points():
     truth = Polynomial2D(2, c2_0=0.8, c1_1=0.3, c0_2=-0.6)
     points, errors = simulate(3, truth, 0.3, size=25, slop=0)
-    result = fit(Polynomial2D(2), points, errors, TRKFitter(slop="none"))
+    result = fit(Polynomial2D(2), points, errors, TRKFitter(method="tangent", slop="none"))
     model, table, total = result.model, result.points, 0.0
     for point, widths, row in zip(points.T, errors.T, table):
 
@@ -198,7 +182,7 @@ def test_tangents_on_a_surface_are_the_nearest_points():
 def test_collinear_inputs_warn():
     points, errors = simulate(4, Planar2D(1, 1, 0), 1e-3)
     points[1] = 2 * points[0] + 0.01 * points[1]
-    with pytest.warns(AstropyUserWarning, match="inputs x, y are nearly collinear"):
+    with pytest.warns(FitWarning, match="inputs x, y are nearly collinear"):
         fit(Planar2D(), points, errors, MaxLikelihoodFitter("d05"))
 
 
@@ -259,11 +243,6 @@ def test_tails_limits_and_weights_on_a_plane():
 @pytest.mark.parametrize(
     ("fitter", "more", "message"),
     [
-        (
-            MaxLikelihoodFitter("population"),
-            {},
-            "'population' is not defined for more than one input",
-        ),
         (TRKFitter(), {"point_weights": "density"}, "'density' needs a model of one input"),
         (TRKFitter(scale=1.0), {}, "one factor for each"),
     ],
@@ -282,7 +261,7 @@ def test_real_planes(name):
     theirs = peer.optimize(((-10, 10), (-10, 10), (-10, 10), (1e-5, 1)), tol=1e-9)[0]
     assert_allclose(ours.parameters, theirs, atol=0.01 * min(ours.stds.stds))
 
-    fitter = TRKFitter()
+    fitter = TRKFitter(method="tangent")
     fitter(Planar2D(), *points, cov=covariance, point_weights=weights)
     assert fitter.result.converged
     assert_allclose(fitter.result.model.parameters[:2], ours.parameters[:2], rtol=0.15)

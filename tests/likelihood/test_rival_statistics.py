@@ -98,12 +98,6 @@ def test_r01_agrees_with_hyperfit(case):
 @pytest.mark.parametrize(
     "statistic, options, arguments, message",
     [
-        ("population", {"tails": 4}, {}, "tails .* 'population'"),
-        ("population", {"tails": "fit"}, {}, "tails .* 'population'"),
-        ("population", {}, {"y_err": (0.1, 0.2)}, "Asymmetric errors .* 'population'"),
-        ("population", {"slop": "asymmetric"}, {}, "asymmetric.* 'population'"),
-        ("population", {"slop": "x"}, {}, "'population' .* slop on 'x'"),
-        ("population", {"slop": {"x": 0.1}}, {}, "'population' .* slop on 'x'"),
         ("population", {"n_gaussians": 4}, {}, "n_gaussians"),
         ("population", {"scale": 2}, {}, "'population' has no scale"),
         ("d05", {"n_gaussians": 2}, {}, "n_gaussians .*'population'"),
@@ -123,7 +117,31 @@ def test_undefined_combinations_are_refused_by_name(kind, statistic, options, ar
         kind(statistic, **options)(Linear1D(), **ten_galaxies() | arguments)
 
 
-def test_population_refuses_two_inputs():
-    coords, cov = scattered(3, 0)
-    with pytest.raises(ValueError, match="'population' .* more than one input"):
-        fit("population", dict(zip("xyz", coords)) | {"cov": cov}, Planar2D())
+@pytest.mark.filterwarnings("ignore:.*lopsided")
+@pytest.mark.parametrize(
+    ("options", "stretch"),
+    [
+        ({"tails": 30}, 1),
+        ({}, [[0.9], [1.1]]),
+        ({"slop": "asymmetric"}, 1),
+        ({"slop": {"x": 0.005, "y": None}}, 1),
+    ],
+    ids=["tails", "lopsided bars", "asymmetric slop", "slop in x"],
+)
+def test_population_takes_awkward_errors(options, stretch):
+    data = all_galaxies()
+    result = fit("population", data | {"y_err": data["y_err"] * stretch}, n_gaussians=1, **options)
+    # Each is a slight change to the plain likelihood.
+    assert result["slope"] == pytest.approx(
+        REFERENCE["population"]["slope"], abs=result.std("slope")
+    )
+
+
+def test_population_on_a_plane_with_equal_errors_is_the_method_of_moments():
+    coords, cov = scattered(3, 0)[0], np.array([[4, 1, -1], [1, 3, 2], [-1, 2, 5]]) / 200
+    result = fit("population", dict(zip("xyz", coords)) | {"cov": cov}, Planar2D(), n_gaussians=1)
+    # One Gaussian, a plane and its slop can match every first and second moment.
+    true = np.cov(coords, bias=True) - cov
+    slopes = np.linalg.solve(true[:2, :2], true[:2, 2])
+    for name, slope in zip(("slope_x", "slope_y"), slopes):
+        assert result[name] == pytest.approx(slope, abs=0.01 * result.std(name))

@@ -5,10 +5,11 @@ import pytest
 from astropy import units as u
 from astropy.modeling import custom_model
 from astropy.modeling import models as m
-from astropy.utils.exceptions import AstropyUserWarning
 from fitter_cases import SCATTERED, X, Y, every_fitter, outcome, rows, trk
 from numpy.testing import assert_allclose
 from scipy import stats
+
+from astropy_trk import FitWarning
 
 WAVE = np.linspace(0.3, 3, 60) * u.um
 NOISE = np.random.default_rng(2).normal(size=60)
@@ -129,7 +130,7 @@ def test_bounds_stay_in_their_parameters_unit():
     free = trk()(m.Const1D(1 * u.Jy, bounds={"amplitude": (0.5, 2)}), x, y)
     assert_same(free.amplitude.quantity, y.mean())
     assert (free.amplitude.unit, free.amplitude.bounds) == (u.Jy, (0.5, 2))
-    with pytest.warns(AstropyUserWarning, match="on a bound"):
+    with pytest.warns(FitWarning, match="on a bound"):
         held = trk()(m.Const1D(1 * u.Jy, bounds={"amplitude": (0.5, 1.2)}), x, y)
     assert held.amplitude.quantity == 1.2 * u.Jy
 

@@ -66,7 +66,7 @@ def test_odrpack(make, name):
         sstol=1e-15,
         partol=1e-15,
     )
-    fitter = make(slop="none")
+    fitter = trk(method="tangent", slop="none") if make is trk else make()
     assert_allclose(fitter(start, **data).parameters, peer.beta, rtol=1e-6)
     assert fitter.result.chi2 == pytest.approx(peer.sum_square, rel=1e-8)
 

@@ -5,11 +5,10 @@ import warnings
 import numpy as np
 import pytest
 from astropy.modeling.models import Linear1D
-from astropy.utils.exceptions import AstropyUserWarning
 from scipy.optimize import minimize
 from slow_likelihood import line_cost
 
-from astropy_trk import TRKFitter
+from astropy_trk import FitWarning, TRKFitter
 
 
 def random_line(seed):
@@ -61,16 +60,16 @@ def best_of_many(data, result):
 def test_random_lines(first):
     warned = 0
     for seed in range(first, first + 100):
-        data, fitter = random_line(seed), TRKFitter()
+        data, fitter = random_line(seed), TRKFitter(method="tangent")
         with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", AstropyUserWarning)
+            warnings.simplefilter("always", FitWarning)
             fitter(Linear1D(), **data)
         result = fitter.result
         assert np.isfinite(np.ma.filled(result.parameters["value"], np.nan)).all(), seed
         assert np.isfinite(np.ma.filled(result.extremes["slope"], np.nan)).all(), seed
         assert "nan" not in repr(result), seed
-        assert len(caught) <= 1, seed
-        warned += len(caught)
+        assert len({warning.message.cause for warning in caught}) == len(caught), seed
+        warned += bool(caught)
         if not caught:
             assert result.converged and result.std("slope") > 0, seed
             with np.errstate(all="ignore"):

@@ -3,12 +3,11 @@
 import numpy as np
 import pytest
 from astropy.modeling.models import Linear1D
-from astropy.utils.exceptions import AstropyUserWarning
 from numpy.testing import assert_allclose
 from scipy import stats
 from slow_likelihood import line_cost, polish, simulate_line
 
-from astropy_trk import TRKFitter
+from astropy_trk import FitWarning, TRKFitter
 
 
 def fit(data, model=None, **options):
@@ -24,7 +23,7 @@ def test_constraints_match_a_plain_optimiser():
     assert_allclose(tied.parameters["value"], [plain[0], plain[0] / 2, *plain[1:]], rtol=1e-5)
     assert tied.std("intercept") == pytest.approx(tied.std("slope") / 2)
 
-    with pytest.warns(AstropyUserWarning, match="on a bound of slope"):
+    with pytest.warns(FitWarning, match="on a bound of slope"):
         bounded = fit(data, Linear1D(bounds={"slope": (0, 1.8)}), scale=0.4)
     fixed = fit(data, Linear1D(1.8, fixed={"slope": True}), scale=0.4)
     plain = polish(lambda p: line_cost(data, 1.8, *p, 0.4), [1, 0.1, 0.3]).x
@@ -61,7 +60,7 @@ def test_priors_give_the_posteriors_maximum():
 
 def test_a_joint_prior_may_be_a_wall():
     data = simulate_line(8)
-    with pytest.warns(AstropyUserWarning, match="edge of what the prior allows"):
+    with pytest.warns(FitWarning, match="edge of what the prior allows"):
         result = fit(data, Linear1D(1.5, 0), priors=lambda p: 0 if p["slope"] < 1.8 else -np.inf)
     held = fit(data, Linear1D(1.8, fixed={"slope": True}), scale=result.scale)
     assert result.minus2lnl == pytest.approx(held.minus2lnl, abs=2e-3)

@@ -5,12 +5,11 @@ import numpy as np
 import pytest
 from astropy.modeling import custom_model
 from astropy.modeling.models import Const1D, Gaussian1D, Linear1D
-from astropy.utils.exceptions import AstropyUserWarning
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import signal, stats
 from slow_likelihood import simulate_line
 
-from astropy_trk import BayesianSampler, TRKFitter
+from astropy_trk import BayesianSampler, FitWarning, TRKFitter
 from astropy_trk.sampling.diagnostics import diagnose
 
 DATA = simulate_line(0)
@@ -43,7 +42,7 @@ def test_seeds():
 
 @pytest.mark.parametrize("max_steps", [1, 30])
 def test_max_steps(max_steps):
-    with pytest.warns(AstropyUserWarning, match="reached max_steps"):
+    with pytest.warns(FitWarning, match="reached max_steps"):
         result = sample(max_steps=max_steps)
     assert not result.converged and len(result.chain("slope")) <= max_steps
 
@@ -102,7 +101,7 @@ def saturating(x, rate=1.0):
     ],
 )
 def test_improper_posteriors_are_named(model, data, name):
-    with pytest.warns(AstropyUserWarning, match=f"improper, or runs away, in {name}.*prior"):
+    with pytest.warns(FitWarning, match=f"improper, or runs away, in {name}.*prior"):
         assert not sample(model, data).converged
 
 
@@ -117,7 +116,7 @@ def test_a_higher_peak_is_pointed_out():
     model = Gaussian1D(
         1, 2.4, 0.3, fixed={"stddev": True}, bounds={"mean": (0, 10), "amplitude": (0, 5)}
     )
-    with pytest.warns(AstropyUserWarning, match="higher peak"):
+    with pytest.warns(FitWarning, match="higher peak"):
         result = sample(model, {"x": x, "y": y, "y_err": 0.1}, slop="none")
     assert np.median(result.samples["mean"]) == pytest.approx(7.5, abs=0.01)
 

@@ -1,7 +1,5 @@
 """Small data sets of every awkward kind, for the tests of the studies."""
 
-import warnings
-
 import astropy.units as u
 import numpy as np
 from astropy.modeling.models import Gaussian1D, Linear1D, Planar2D, Polynomial1D, PowerLaw1D
@@ -23,10 +21,7 @@ def line_data(seed=0, n=60, slop_x=0.15, slop_y=0.3, curve=lambda x: 2 * x + 1):
 
 
 def fit(fitter, model, data):
-    with warnings.catch_warnings():
-        # A plane often has no optimum scales, which is no concern of the studies.
-        warnings.filterwarnings("ignore", "The optimum scales do not exist")
-        fitter(model, **data)
+    fitter(model, **data)
     return fitter.result
 
 
@@ -45,6 +40,7 @@ def _peak():
 LINE = line_data()
 _UNITS = {"x": u.s, "x_err": u.s, "y": u.m, "y_err": u.m}
 _LOGS = {"x": u.dex(u.km / u.s), "x_err": u.dex, "y": u.dex(u.Msun), "y_err": u.dex}
+_PARABOLA = line_data(curve=lambda x: 0.25 * x * x)
 _FAINT = LINE["y"] < 7.5
 _WEIGHTS = np.random.default_rng(1).uniform(0.5, 2, 60)
 
@@ -74,7 +70,8 @@ CASES = {
     ),
     "no errors": (TRKFitter(slop="none"), Linear1D(), {"x": LINE["x"], "y": LINE["y"]}),
     "exact y": (TRKFitter(slop="x"), Linear1D(), {k: LINE[k] for k in ("x", "y", "x_err")}),
-    "parabola": (TRKFitter(), Polynomial1D(2), line_data(curve=lambda x: 0.25 * x * x)),
+    "parabola": (TRKFitter(), Polynomial1D(2), _PARABOLA),
+    "tangent parabola": (TRKFitter(method="tangent"), Polynomial1D(2), _PARABOLA),
     "power law": (
         TRKFitter(),
         PowerLaw1D(5, 4, -1, fixed={"x_0": True}),

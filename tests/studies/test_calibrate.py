@@ -71,7 +71,7 @@ def test_least_squares_is_flattened_by_the_known_factor():
 
 
 def test_trk_leans_away_from_the_axis_that_has_the_scatter():
-    result = fit(TRKFitter(), Linear1D(), line_data(n=400, slop_x=0.3, slop_y=0.6))
+    result = fit(TRKFitter(method="tangent"), Linear1D(), line_data(n=400, slop_x=0.3, slop_y=0.6))
     rows = rows_of(calibrate(result, 30, seed=0), "slope")
     assert rows["x"]["bias"] < -5 * rows["x"]["bias_err"]
     assert rows["y"]["bias"] > 5 * rows["y"]["bias_err"]

@@ -3,11 +3,17 @@ import numpy as np
 import pytest
 from astropy.modeling.models import Const1D, Gaussian1D, Linear1D, Polynomial1D
 from astropy.table import QTable
-from astropy.utils.exceptions import AstropyUserWarning
 from scipy import stats
 from study_cases import CASES, LINE, fit
 
-from astropy_trk import BayesianSampler, Chi2GridFitter, MaxLikelihoodFitter, TRKFitter, compare
+from astropy_trk import (
+    BayesianSampler,
+    Chi2GridFitter,
+    FitWarning,
+    MaxLikelihoodFitter,
+    TRKFitter,
+    compare,
+)
 from astropy_trk.models import SmoothlyBrokenLinear1D
 
 X, Y, X_ERR, Y_ERR = LINE.values()
@@ -23,7 +29,6 @@ def line_and_broken(fitter, data):
 
 def bent_data(seed, bend, slop_x, slop_y, n=100):
     random = np.random.default_rng(seed)
-    # Sharp edges are hard on TRK when the scatter lies along y, and on population when it does not.
     true = random.normal(0, 1.2, n) if slop_x else random.uniform(-2, 2, n)
     x = true + random.normal(0, np.hypot(0.1, slop_x), n)
     y = true + bend * np.maximum(true, 0) + random.normal(0, np.hypot(0.1, slop_y), n)
@@ -125,8 +130,12 @@ def test_other_data_are_not_ranked(changes, reason):
     [
         (TRKFitter(scale=0.4), TRKFitter(scale=0.5), "scale"),
         (MaxLikelihoodFitter("r01"), MaxLikelihoodFitter("r01", scale=0.5), "scale"),
-        (TRKFitter(slop="x"), TRKFitter(slop="y"), "choice of slop"),
-        (TRKFitter(slop={"x": 0.1, "y": None}), TRKFitter(slop="y"), "choice of slop"),
+        (TRKFitter(scale=0.4, slop="x"), TRKFitter(scale=0.4, slop="y"), "choice of slop"),
+        (
+            TRKFitter(scale=0.4, slop={"x": 0.1, "y": None}),
+            TRKFitter(scale=0.4, slop="y"),
+            "choice of slop",
+        ),
     ],
 )
 def test_other_scales_are_not_ranked(one, other, reason):
@@ -151,81 +160,66 @@ def test_each_group_has_its_own_ranks():
     assert table["delta_bic"][0] == pytest.approx(gap - np.log(60))
 
 
-@pytest.mark.parametrize("scale", ["auto", 0.45])
-def test_trk_is_refitted_at_one_scale(scale):
-    data, fixed = CASES["units"][2], Linear1D(2.2 * u.m / u.s, 0 * u.m, fixed={"slope": True})
-    results = {
-        "free": fit(TRKFitter(scale=scale), Linear1D(), data),
-        "fixed": fit(TRKFitter(), fixed, data),
-    }
-    table, common = compare(results), results["fixed" if scale == "auto" else "free"].scale
-    assert u.allclose(table["common_scale"], common)
-    assert table["ranked_by"].tolist() == ["trk", "trk"]
+def free_and_fixed(**options):
+    fixed = Linear1D(2.6 * u.m / u.s, 0 * u.m, fixed={"slope": True})
+    models = {"free": Linear1D(), "fixed": fixed}
+    return {name: fit(TRKFitter(**options), m, CASES["units"][2]) for name, m in models.items()}
+
+
+def test_default_fits_are_ranked_by_the_integral():
+    results = free_and_fixed()
+    table, by_hand = compare(results), compare(free_and_fixed(method="integral"))
+    assert table["ranked_by"].tolist() == ["integral"] * 2
+    assert table["rank"].tolist() == [1, 2]
     assert table["slope"][0] == results["free"]["slope"]
-    for row, model in zip(table, (Linear1D(), fixed)):
-        by_hand = fit(TRKFitter(scale=common), model, data)
-        expected = by_hand.minus2lnl + 60 * np.log(2 * np.pi) + 2 * row["n_parameters"]
+    np.testing.assert_allclose(table["bic"], by_hand["bic"], atol=0.01)
+
+
+def test_the_formula_is_ranked_only_at_a_stated_scale():
+    assert_unranked(compare(free_and_fixed(method="tangent")), "scale")
+    results = free_and_fixed(method="tangent", scale=0.45)
+    for row, result in zip(compare(results), results.values()):
+        expected = result.minus2lnl + 60 * np.log(2 * np.pi) + 2 * row["n_parameters"]
+        assert row["ranked_by"] == "trk"
         assert row["aic"] == pytest.approx(expected, abs=1e-4)
 
 
-def test_planes_are_refitted_at_one_scale():
+def test_planes_are_ranked_by_the_integral():
     fitter, model, data = CASES["plane"]
     wrong = type(model)(1.0, fixed={"slope_x": True})
     table = compare({"free": fit(fitter, model, data), "wrong": fit(fitter, wrong, data)})
     assert table["rank"].tolist() == [1, 2]
-    assert np.ptp(table["common_scale_z"]) == 0
+    assert table["ranked_by"].tolist() == ["integral"] * 2
 
 
-@pytest.mark.filterwarnings("ignore::astropy.utils.exceptions.AstropyUserWarning")
-@pytest.mark.parametrize(
-    ("slop", "slop_x", "ranked_by"),
-    [("auto", 0.2, "population"), ("auto", 0.0, "population"), ("y", 0.0, "trk")],
-)
+@pytest.mark.filterwarnings("ignore::astropy_trk.FitWarning")
+@pytest.mark.parametrize(("slop", "slop_x"), [("auto", 0.2), ("auto", 0.0), ("y", 0.0)])
 @pytest.mark.parametrize(("bend", "expected"), [(0.0, "line"), (1.5, "broken")])
-def test_the_true_model_is_picked(slop, slop_x, ranked_by, bend, expected):
+def test_the_true_model_is_picked(slop, slop_x, bend, expected):
     picks = []
     for seed in range(3 if bend else 8):
         data = bent_data(seed, bend, slop_x, 0.25)
         table = compare(line_and_broken(TRKFitter(slop=slop), data))
-        assert table["ranked_by"].tolist() == [ranked_by] * 2
+        assert table["ranked_by"].tolist() == ["integral"] * 2
         picks.append(table["label"][table["rank"].argmin()])
     # Noise alone buys a break in a few percent of straight data sets.
     assert len(picks) - picks.count(expected) <= (0 if bend else 1)
 
 
-@pytest.mark.filterwarnings("ignore:The optimum is on a bound of x_break")
-def test_population_overrules_a_false_bend_and_says_so():
-    data = bent_data(3, 0.0, 0.0, 0.5, n=300)
-    with pytest.warns(AstropyUserWarning, match="under population.*both axes, TRK prefers another"):
-        table = compare(line_and_broken(TRKFitter(), data))
-    assert table["rank"].tolist() == [1, 2]
-    assert table["trk_delta_bic"][0] > table["trk_delta_bic"][1] == 0
-    by_hand = compare(line_and_broken(MaxLikelihoodFitter("population"), data))
-    np.testing.assert_allclose(table["bic"], by_hand["bic"], atol=0.01)
-
-
-@pytest.mark.filterwarnings("ignore:The optimum is on a bound of x_break")
-def test_a_bend_that_scatter_along_x_explains_is_doubted():
-    random = np.random.default_rng(3)
-    true = random.uniform(-2, 2, 400)
-    data = {"x": random.normal(true, 0.5), "y": random.normal(true, 0.1)}
-    with pytest.warns(AstropyUserWarning, match="on x alone, TRK prefers another model"):
-        table = compare(line_and_broken(TRKFitter(), data | {"x_err": 0.1, "y_err": 0.1}))
-    assert table["rank"].tolist() == [2, 1]
-    assert "can mimic a bend" in table["note"][0]
-
-
-def test_curves_are_not_ranked_where_population_is_not_defined():
-    fitter, data = TRKFitter(tails=4), CASES["parabola"][2]
+def test_curves_with_heavy_tails_are_ranked():
+    fitter, data = TRKFitter(tails=4), bent_data(0, 1.5, 0.0, 0.25)
     table = compare({degree: fit(fitter, Polynomial1D(degree), data) for degree in (1, 2)})
-    assert_unranked(table, "tails is not defined for the statistic 'population'")
+    assert table["ranked_by"].tolist() == ["integral"] * 2
+    assert table["rank"].tolist() == [2, 1]
 
 
+# An unfinished fit may be doubted for other causes too.
+@pytest.mark.filterwarnings("ignore::astropy_trk.FitWarning")
 def test_only_maxima_of_the_likelihood_are_ranked():
     def with_prior(prior):
         return fit(MaxLikelihoodFitter("d05", priors={"slope": prior}), Linear1D(), LINE)
 
-    with pytest.warns(AstropyUserWarning, match="did not converge"):
+    with pytest.warns(FitWarning, match="did not converge"):
         unfinished = fit(D05, Gaussian1D(1, 0, 1), LINE | {"maxiter": 1})
     results = {
         "constant": fit(D05, Const1D(), LINE),

@@ -69,7 +69,7 @@ def test_warnings_become_messages_and_the_filters_survive(executor):
     before, model = list(warnings.filters), Linear1D(bounds={"slope": (0, 1.5)})
     with pytest.warns(AstropyUserWarning, match="0 failed and 12 gave a warning") as caught:
         fit_many(CASES["d05"][0], model, [LINE] * 12, executor=executor)
-    assert [warning.category for warning in caught].count(AstropyUserWarning) == 1
+    assert sum(issubclass(warning.category, AstropyUserWarning) for warning in caught) == 1
     assert warnings.filters == before
 
 

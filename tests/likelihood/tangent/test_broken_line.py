@@ -52,7 +52,7 @@ WAYS = {
 @pytest.mark.parametrize("way", WAYS)
 def test_published_fit_at_the_published_scale(way):
     (make, lines), data = WAYS[way], extinction("bhc2")
-    fitter = TRKFitter(scale=0.28117)
+    fitter = TRKFitter(method="tangent", scale=0.28117)
     model, result = fitter(make(), **data), fitter.result
     assert result.converged
     found = [*lines(*model.parameters), result["slop_x"], result["slop_y"]]
@@ -67,7 +67,7 @@ def test_published_fit_at_the_published_scale(way):
 @pytest.mark.parametrize("way", WAYS)
 def test_scales(way):
     make, lines = WAYS[way]
-    fitter = TRKFitter()
+    fitter = TRKFitter(method="tangent")
     model, result = fitter(make(), **extinction("bhc2")), fitter.result
     assert_allclose([*result.scale_limits, result.scale], [0.117, 0.90, 0.302], rtol=0.03)
     found = [*lines(*model.parameters)[1::2], result["slop_x"], result["slop_y"]]
@@ -75,18 +75,19 @@ def test_scales(way):
 
 
 def test_sharp_break_fits_the_real_table():
-    fitter = TRKFitter()
+    fitter = TRKFitter(method="tangent")
     fitter(SmoothlyBrokenLinear1D(0.3, 4, 5, -2, 0, fixed={"width": True}), **extinction("bhc2"))
     result = fitter.result
     assert result.converged
     assert abs(result["slope_2"] + 2.16) < result.std("slope_2") < 0.3
 
 
-def test_sharp_break_is_recovered():
+@pytest.mark.parametrize("method", ["auto", "tangent"])
+def test_sharp_break_is_recovered(method):
     random, truth = np.random.default_rng(0), SmoothlyBrokenLinear1D(1, 3, 2, -1, 0)
     true_x = random.uniform(-2, 4, 200)
     x, y = true_x + random.normal(0, 0.1, 200), truth(true_x) + random.normal(0, 0.15, 200)
-    fitter = TRKFitter()
+    fitter = TRKFitter(method=method)
     start = SmoothlyBrokenLinear1D(0, 2, 1, -0.5, 0, fixed={"width": True})
     model = fitter(start, x, y, x_err=0.05, y_err=0.1)
     assert (np.abs(model.parameters - truth.parameters)[:4] < 3 * np.array(model.stds.stds)).all()

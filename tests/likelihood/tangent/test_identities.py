@@ -1,4 +1,4 @@
-"""Symmetries that every TRK fit has."""
+"""Symmetries that every fit by the published formula has."""
 
 import numpy as np
 import pytest
@@ -19,7 +19,7 @@ powers = st.integers(-20, 40).map(lambda power: 10.0**power)
 
 
 def fit(data, model=None):
-    fitter = TRKFitter()
+    fitter = TRKFitter(method="tangent")
     fitter(Linear1D() if model is None else model, **data)
     return fitter.result
 

@@ -25,7 +25,7 @@ DIGITS = {"rtol": 0, "atol": 1e-6}
 
 
 def fit(data, **options):
-    fitter = TRKFitter(**options)
+    fitter = TRKFitter(method="tangent", **options)
     fitter(Linear1D(), **data)
     return fitter.result
 

@@ -4,13 +4,12 @@ import astropy.units as u
 import numpy as np
 import pytest
 from astropy.modeling.models import Const1D, Gaussian1D, Linear1D, Lorentz1D, PowerLaw1D, Sine1D
-from astropy.utils.exceptions import AstropyUserWarning
 from catalogues import ten_galaxies
 from numpy.testing import assert_allclose
 from scipy import stats
 from slow_likelihood import line_cost, polish, simulate_line
 
-from astropy_trk import TRKFitter
+from astropy_trk import FitWarning, TRKFitter
 
 
 def fit(data, model=None, **options):
@@ -109,7 +108,7 @@ def test_no_slop_and_no_y_errors_give_the_inverse_regression():
 
 
 def test_uncorrelated_data_warn():
-    with pytest.warns(AstropyUserWarning, match="hardly determine the slope"):
+    with pytest.warns(FitWarning, match="hardly determine the slope"):
         fit(simulate_line(5, slope=0.0))
 
 
@@ -124,29 +123,37 @@ def test_errorless_row_keeps_the_interior_optimum_or_is_named():
 
 def test_running_out_of_iterations_is_reported():
     fitter = TRKFitter(scale=0.3)
-    with pytest.warns(AstropyUserWarning, match="did not converge"):
+    with pytest.warns(FitWarning, match="did not converge"):
         fitter(Linear1D(), **simulate_line(1), maxiter=1)
     assert not fitter.result.converged and not fitter.fit_info.success
 
 
-def test_slop_inflated_on_a_steep_curve_is_pointed_out():
+def test_a_steep_curve_gets_no_slop_that_is_not_there():
     x = np.geomspace(0.1, 100, 30)
     y = 3 / x * (1 + 0.1 * np.random.default_rng(0).normal(size=30))
     data = {"x": x, "y": y, "x_err": 0.03 * x, "y_err": 0.3 / x}
-    with pytest.warns(AstropyUserWarning, match="far more slop than the residuals show"):
-        fit(data, PowerLaw1D(fixed={"x_0": True}))
+    result = fit(data, PowerLaw1D(fixed={"x_0": True}))
+    assert not result.warnings
+    for name, truth in (("amplitude", 3), ("alpha", 1)):
+        assert result[name] == pytest.approx(truth, abs=3 * result.std(name))
+    # The faintest points would show any slop much larger than their own error bars.
+    assert result["slop_y"] < 3 * data["y_err"].min()
 
 
 @pytest.mark.parametrize("y_err", [0.0, 0.004])
-def test_a_peak_with_no_fit_at_b_is_still_recovered(y_err):
+def test_a_peak_with_no_fit_at_b_needs_a_scale_or_the_integral(y_err):
     random, truth = np.random.default_rng(3), Gaussian1D(4, 1, 0.6)
     true_x = random.uniform(-1, 3, 150)
     x, y = random.normal(true_x, 0.1), random.normal(truth(true_x), 0.14)
-    with pytest.warns(AstropyUserWarning, match="Slop along x alone cannot explain"):
-        result = fit({"x": x, "y": y, "x_err": 0.1, "y_err": y_err}, Gaussian1D(3.5, 0.9, 0.7))
-    assert result.converged and result.r2_trk is None
-    assert_allclose(result.model.parameters, truth.parameters, rtol=0.04)
-    assert list(result.extremes["amplitude"].mask) == [False, False, True]
+    data, start = {"x": x, "y": y, "x_err": 0.1, "y_err": y_err}, Gaussian1D(3.5, 0.9, 0.7)
+    with pytest.raises(ValueError, match="scale") as refusal:
+        fit(data, start, method="tangent")
+    assert "integral" in str(refusal.value)
+
+    result = fit(data, start)
+    assert result.converged and result.scale is result.r2_trk is None
+    stds = np.array(result.model.stds.stds)
+    assert (np.abs(result.model.parameters - truth.parameters) < 3 * stds).all()
     assert "nan" not in repr(result)
 
 
@@ -155,16 +162,18 @@ def test_report_notes_a_curve_that_bends_within_the_ellipses(x_err, noted):
     random, truth = np.random.default_rng(3), Sine1D(2, 0.5, 0.1)
     true_x = random.uniform(0, 6, 150)
     data = {"x": random.normal(true_x, x_err), "y": random.normal(truth(true_x), 0.05)}
-    result = fit({**data, "x_err": x_err, "y_err": 0.05}, truth, slop="none")
+    result = fit({**data, "x_err": x_err, "y_err": 0.05}, truth, method="tangent", slop="none")
     assert ("The curve bends within" in repr(result)) is noted
 
 
-def test_a_curve_that_bends_sharply_within_the_ellipses_warns():
+def test_a_curve_that_bends_sharply_within_the_ellipses_is_recovered_by_default():
     random, truth = np.random.default_rng(3), Sine1D(2, 0.5, 0.1)
     true_x = random.uniform(0, 6, 150)
     data = {"x": random.normal(true_x, 0.2), "y": random.normal(truth(true_x), 0.1)}
-    with pytest.warns(AstropyUserWarning, match="bends sharply"):
-        fit({**data, "x_err": 0.2, "y_err": 0.01}, truth)
+    result = fit({**data, "x_err": 0.2, "y_err": 0.01}, truth)
+    assert not result.warnings and "The curve bends within" not in repr(result)
+    stds = np.array(result.model.stds.stds)
+    assert (np.abs(result.model.parameters - truth.parameters) < 3 * stds).all()
 
 
 def test_a_noisy_peak_does_not_become_a_spike():
@@ -172,7 +181,8 @@ def test_a_noisy_peak_does_not_become_a_spike():
     true_x = random.uniform(-4, 4, 60)
     x, y = random.normal(true_x, 0.05), random.normal(truth(true_x), np.hypot(0.5, 1))
     data = {"x": x, "y": y, "x_err": 0.05, "y_err": 0.5}
-    with pytest.warns(AstropyUserWarning, match="run away.*all slop along y"):
-        result = fit(data, truth)
-    assert result.converged and result["slop_x"] == 0
-    assert_allclose(result.model.parameters, fit(data, truth, slop="y").model.parameters, rtol=1e-3)
+    result = fit(data, truth)
+    assert result.converged and not result.warnings
+    # The scatter does lie along y, so the fit that is told so sets the standard.
+    told = fit(data, truth, slop="y").model
+    assert (np.abs(result.model.parameters - told.parameters) < told.stds.stds).all()

@@ -34,7 +34,7 @@ def test_best_tangent(name, scale):
     y = model(true_x) + 1.5 * y_err * random.normal(size=size)
     for parameter in model.param_names:
         model.fixed[parameter] = True
-    fitter = TRKFitter(slop="y", scale=scale)
+    fitter = TRKFitter(method="tangent", slop="y", scale=scale)
     fitter(model, x, y, x_err=x_err, y_err=y_err)
 
     widths = np.hypot(y_err, fitter.result["slop_y"])
