@@ -1,0 +1,45 @@
+"""A few of the trials, on few seeds. run.py runs them all."""
+
+import numpy as np
+import pytest
+from cases import TRIALS
+from run import main, run_trial
+from scipy import stats
+
+SEEDS = 30
+# Each limit is the full run's, widened by three standard errors of this many seeds.
+MOST_ERROR = 0.75 + 3 * np.sqrt(np.pi / 2 / SEEDS)
+LEAST_COVERAGE = stats.binom.ppf(stats.norm.cdf(-3), SEEDS, 0.55) / SEEDS
+MOST_MISSES = stats.binom.ppf(stats.norm.cdf(3), SEEDS, 0.03) / SEEDS
+
+
+@pytest.mark.parametrize("name", ["parabola-y", "saturation", "cut-sample", "trend"])
+def test_the_default_is_unbiased_and_covers(name):
+    score = run_trial(name, SEEDS)
+    assert score.failures == []
+    assert np.abs(score.median_error).max() < MOST_ERROR
+    assert score.coverage.min() >= LEAST_COVERAGE
+    assert score.misses.max() <= MOST_MISSES
+
+
+def test_the_formula_fails_the_same_limits():
+    score = run_trial("trend", SEEDS, method="tangent")
+    assert score.by_integral == 0
+    assert np.abs(score.median_error).max() > MOST_ERROR
+    assert score.coverage.min() < LEAST_COVERAGE
+    assert score.misses.max() > MOST_MISSES
+
+
+@pytest.mark.parametrize("name", TRIALS)
+def test_each_trial_has_its_rows_and_starts_off_the_truth(name):
+    trial, random = TRIALS[name], np.random.default_rng(0)
+    start, data = trial.start(random), trial.draw(random, 25)
+    assert len(data["x"]) == 25 and all(np.isfinite(column).all() for column in data.values())
+    for parameter, truth in trial.free.items():
+        assert abs(getattr(start, parameter).value - truth) == pytest.approx(abs(truth or 1) / 10)
+
+
+def test_the_command_prints_a_row_for_each_trial_and_parameter(capsys):
+    main(["isochron", "--seeds", "2", "--points", "25", "--verbose"])
+    names = [line.split()[0] for line in capsys.readouterr().out.splitlines()]
+    assert names == ["trial", "isochron", "slope", "intercept"]
