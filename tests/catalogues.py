@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from astropy.table import Table
 
 from astropy_trk.datasets import tully_fisher
 
@@ -51,3 +52,29 @@ def real_plane(name):
     correlation[:, i, j] = correlation[:, j, i] = value
     weights = None if name == "MJB" else table[:, 6]
     return table[:, :3].T, errors[:, :, None] * errors[:, None] * correlation, weights
+
+
+def planck_clusters():
+    """Return the logarithms of the clusters' SZ masses against their dynamical ones."""
+    table = Table.read(path("planck_clusters.txt"), format="ascii.tab", fill_values=("-", "0"))
+    table = table[np.isin(np.ma.filled(table["Flag"], 0), (1, 2)) & (table["Beyond_PSZ2"] == 0)]
+    data = {}
+    for axis, name in (("x", "Mdyn1p5"), ("y", "MSZ")):
+        mass, error = (np.ma.filled(table[key], np.nan) for key in (name, f"err_{name}"))
+        data |= {axis: np.log(mass / 0.6), f"{axis}_err": error / mass}
+    known = np.isfinite(list(data.values())).all(axis=0)
+    return {key: np.array(column[known]) for key, column in data.items()}
+
+
+def jla_supernovae():
+    """Return peak magnitudes against redshift, a massive host, stretch and colour."""
+    table = np.genfromtxt(path("jla_lcparams.txt"), names=True, dtype=None, encoding="ascii")
+    cov = np.zeros((len(table), 5, 5))
+    entries = {"dx1": (2, 2), "dcolor": (3, 3), "dmb": (4, 4)}
+    entries |= {"cov_s_c": (2, 3), "cov_m_s": (2, 4), "cov_m_c": (3, 4)}
+    for name, (i, j) in entries.items():
+        cov[:, i, j] = cov[:, j, i] = table[name] ** 2 if i == j else table[name]
+    inputs = table["zcmb"], 1.0 * (table["3rdvar"] > 10), table["x1"], table["color"]
+    # A luminosity distance has a factor of 1 + z in the Sun's frame. This puts it in the CMB's.
+    magnitudes = table["mb"] - 5 * np.log10((1 + table["zhel"]) / (1 + table["zcmb"]))
+    return {"x": inputs, "y": magnitudes, "cov": cov}
