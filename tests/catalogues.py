@@ -78,3 +78,13 @@ def jla_supernovae():
     # A luminosity distance has a factor of 1 + z in the Sun's frame. This puts it in the CMB's.
     magnitudes = table["mb"] - 5 * np.log10((1 + table["zhel"]) / (1 + table["zcmb"]))
     return {"x": inputs, "y": magnitudes, "cov": cov}
+
+
+def nist(name, n_parameters):
+    """Return one of NIST's problems: its data, two starts, and certified values and errors."""
+    file = path(f"nist/{name}.dat")
+    *starts, values, stds = np.loadtxt(
+        file, skiprows=40, max_rows=n_parameters, usecols=range(2, 6)
+    ).T
+    y, x = np.loadtxt(file, skiprows=60).T
+    return {"x": x, "y": y}, starts, values, stds

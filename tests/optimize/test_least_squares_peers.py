@@ -1,49 +1,12 @@
-"""Without slop, the fitters agree with NIST's certified values and with ODRPACK."""
+"""Without slop, the fitters agree with ODRPACK and with York's line."""
 
 import catalogues
 import numpy as np
 import pytest
-from astropy.modeling import custom_model
 from astropy.modeling import models as m
 from fitter_cases import every_fitter, grid, trk
 from model_zoo import CASES, simulate
 from numpy.testing import assert_allclose
-
-
-@custom_model
-def Misra1a(x, b1=0.0, b2=0.0):
-    return b1 * (1 - np.exp(-b2 * x))
-
-
-@custom_model
-def Chwirut2(x, b1=0.0, b2=0.0, b3=0.0):
-    return np.exp(-b1 * x) / (b2 + b3 * x)
-
-
-@custom_model
-def Gauss1(x, b1=0.0, b2=0.0, b3=0.0, b4=0.0, b5=0.0, b6=0.0, b7=0.0, b8=0.0):
-    peaks = b3 * np.exp(-(((x - b4) / b5) ** 2)) + b6 * np.exp(-(((x - b7) / b8) ** 2))
-    return b1 * np.exp(-b2 * x) + peaks
-
-
-@custom_model
-def Thurber(x, b1=0.0, b2=0.0, b3=0.0, b4=0.0, b5=0.0, b6=0.0, b7=0.0):
-    return (b1 + b2 * x + b3 * x**2 + b4 * x**3) / (1 + b5 * x + b6 * x**2 + b7 * x**3)
-
-
-@custom_model
-def Rat42(x, b1=0.0, b2=0.0, b3=0.0):
-    return b1 / (1 + np.exp(b2 - b3 * x))
-
-
-@pytest.mark.parametrize("slop", ["none", "auto"])
-@pytest.mark.parametrize("start", [0, 1])
-@pytest.mark.parametrize("kind", [Misra1a, Chwirut2, Gauss1, Thurber, Rat42])
-def test_nist(kind, start, slop):
-    path = catalogues.path(f"nist/{kind.name}.dat")
-    table = np.loadtxt(path, skiprows=40, max_rows=len(kind.param_names), usecols=(2, 3, 4)).T
-    y, x = np.loadtxt(path, skiprows=60).T
-    assert_allclose(trk(slop=slop)(kind(*table[start]), x, y).parameters, table[2], rtol=5e-7)
 
 
 @pytest.mark.parametrize("make", [trk, grid])

@@ -7,7 +7,7 @@ from astropy.modeling.models import Linear1D
 from catalogues import ten_galaxies
 from numpy.testing import assert_allclose
 from scipy import stats
-from slow_likelihood import line_cost, simulate_line
+from slow_likelihood import line_cost, polish, simulate_line
 
 from astropy_trk import TRKFitter
 
@@ -55,8 +55,16 @@ def test_points_and_chi2(result):
     assert_allclose(points["pull"], residual / np.sqrt(variance))
     assert_allclose(points["x_tangent"], data["x"] + slope * var_x * residual / variance)
     assert_allclose(points["y_tangent"], result.model(points["x_tangent"]))
-    chi2 = np.sum(residual**2 / (data["y_err"] ** 2 + slope**2 * data["x_err"] ** 2))
-    assert_allclose([result.chi2, result.dof, result.p_value], [chi2, 8, stats.chi2.sf(chi2, 8)])
+
+    def misfit(line):
+        squares = (data["y"] - np.polyval(line, data["x"])) ** 2
+        return np.sum(squares / (data["y_err"] ** 2 + line[0] ** 2 * data["x_err"] ** 2))
+
+    # The chi-squared that judges the error bars is the least that any line has.
+    chi2 = polish(misfit, result.model.parameters).fun
+    assert_allclose(
+        [result.chi2, result.dof, result.p_value], [chi2, 8, stats.chi2.sf(chi2, 8)], rtol=1e-5
+    )
 
 
 def test_predict_and_pivot(result):
