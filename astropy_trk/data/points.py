@@ -9,7 +9,16 @@ from .._typing import Array
 
 __all__ = ["Points"]
 
-_PER_ROW = ("coords", "variance", "shift", "weights", "limit", "slop_factor", "atypical", "precision")
+_PER_ROW = (
+    "coords",
+    "variance",
+    "shift",
+    "weights",
+    "limit",
+    "slop_factor",
+    "atypical",
+    "precision",
+)
 
 
 @dataclass(frozen=True)

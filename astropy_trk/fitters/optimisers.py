@@ -69,7 +69,13 @@ class TRKFitter(_BaseFitter):
     """
 
     def __init__(
-        self, *, method: str = "auto", slop: Any = "auto", scale: Any = "auto", priors: Any = None, tails: Any = None
+        self,
+        *,
+        method: str = "auto",
+        slop: Any = "auto",
+        scale: Any = "auto",
+        priors: Any = None,
+        tails: Any = None,
     ) -> None:
         super().__init__(method=method, slop=slop, scale=scale, priors=priors, tails=tails)
 

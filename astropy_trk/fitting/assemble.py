@@ -68,9 +68,14 @@ def assemble(
         log_scales = np.log(factors * unit / unit[0])
     slop_units, max_steps = unit, SlopBlock.max_steps(points)
     if slop.normal and log_scales is not None:
-        slop_units, max_steps = np.full(len(unit), unit[0]), (max_steps * np.exp(2 * log_scales)).min()
+        slop_units, max_steps = (
+            np.full(len(unit), unit[0]),
+            (max_steps * np.exp(2 * log_scales)).min(),
+        )
     blocks: list[Block] = [
-        CurveBlock(of_curve, start.relation.reparametrisation, function.complete, start.coordinates[0]),
+        CurveBlock(
+            of_curve, start.relation.reparametrisation, function.complete, start.coordinates[0]
+        ),
         SlopBlock(of_slop, slop.fitted, slop.known, slop_units, max_steps),
         *[AsymmetryBlock(slop.fitted)] * slop.asymmetric,
         *(TailsBlock(tails, options.tails, "tails" in priors.single) for tails in of_tails),
@@ -103,18 +108,27 @@ def _name_parameters(
     slops = []
     for axis in np.flatnonzero(slop.fitted | (slop.known > 0)).tolist():
         stem = "slop_normal" if slop.normal else f"slop_{data.names[axis]}"
-        unit, state = data.width_units[0 if slop.normal else axis], "free" if slop.fitted[axis] else "fixed"
+        unit, state = (
+            data.width_units[0 if slop.normal else axis],
+            "free" if slop.fitted[axis] else "fixed",
+        )
         endings = ("_minus", "_plus") if slop.asymmetric else ("",)
         slops += [Parameter(stem + ending, unit, state, "slop") for ending in endings]
     state = "free" if options.tails == "fit" else "fixed"
     tails = [Parameter("tails", None, state, "tails")] * options.has_tails
     for name in function.names:
-        if name.startswith(("population_mean_", "population_width_")) or name in (p.name for p in slops + tails):
-            raise ValueError(f"The model has a parameter called '{name}', which the fit needs: rename it.")
+        if name.startswith(("population_mean_", "population_width_")) or name in (
+            p.name for p in slops + tails
+        ):
+            raise ValueError(
+                f"The model has a parameter called '{name}', which the fit needs: rename it."
+            )
     return curve, slops, tails
 
 
-def _model_bounds(function: ModelFunction, priors: Priors, ranges: Ranges) -> tuple[Array, Array, Array]:
+def _model_bounds(
+    function: ModelFunction, priors: Priors, ranges: Ranges
+) -> tuple[Array, Array, Array]:
     """Return the free parameters' bounds, and a mask of those that are constrained at all."""
     lower, upper = function.lower.copy(), function.upper.copy()
     constrained = np.isfinite(lower) | np.isfinite(upper)
@@ -124,7 +138,9 @@ def _model_bounds(function: ModelFunction, priors: Priors, ranges: Ranges) -> tu
             low, high = ranges[name] if name in ranges else priors.support(name)
             lower[i], upper[i], constrained[i] = max(lower[i], low), min(upper[i], high), True
             if not lower[i] < upper[i]:
-                raise ValueError(f"The bounds of {name} and its prior or grid have no range in common.")
+                raise ValueError(
+                    f"The bounds of {name} and its prior or grid have no range in common."
+                )
     return lower, upper, constrained
 
 
@@ -139,4 +155,6 @@ def _lend_variance(start: Start, slop: SlopChoice) -> tuple[Start, float | None]
     dof = max(len(points) - start.coordinates.shape[1], 1)
     lent = np.zeros_like(points.variance)
     lent[-1] = max(start.scatter, _ROUNDING * points.spread[-1]) ** 2 * len(points) / dof
-    return replace(start, points=replace(points, variance=lent)), None if slop.fitted.any() else lent[-1, 0]
+    return replace(
+        start, points=replace(points, variance=lent)
+    ), None if slop.fitted.any() else lent[-1, 0]

@@ -30,7 +30,11 @@ def assess(
     _check_defined(solution)
     problem, likelihood, minimum = solution.problem, solution.likelihood, solution.minimum
     parameters, found = likelihood.parameters, estimate_uncertainty(solution)
-    held = ", ".join(np.array(parameters.free_names[: parameters["curve"].stop])[found.on_bound[parameters["curve"]]])
+    held = ", ".join(
+        np.array(parameters.free_names[: parameters["curve"].stop])[
+            found.on_bound[parameters["curve"]]
+        ]
+    )
     undetermined = tuple(
         parameter.name
         for parameter, is_open in zip(parameters.named, found.undetermined)
@@ -119,8 +123,16 @@ def _reproduces(function: ModelFunction, solution: Solution, values: Array) -> b
     rows, (centre, unit) = slice(None, None, -(-len(start.points) // _CHECKED_ROWS)), start.scaling
     curve = solution.params[None, likelihood.parameters["curve"]]
     fitted = start.relation.heights(curve, list(start.points.coords[:-1, rows]))[0]
-    called = function.called(values[: len(function.names)], list(solution.problem.data.values[:-1, rows]))
+    called = function.called(
+        values[: len(function.names)], list(solution.problem.data.values[:-1, rows])
+    )
     spread = start.points.spread[-1]
-    scatter = max(start.scatter, min(np.sqrt(start.points.mean_variance[-1]), 0.1 * spread), 1e-7 * spread)
+    scatter = max(
+        start.scatter, min(np.sqrt(start.points.mean_variance[-1]), 0.1 * spread), 1e-7 * spread
+    )
     allowed = _STRAY * scatter + 1e-9 * np.abs(fitted)
-    return bool(((np.abs((called - centre[-1]) / unit[-1] - fitted) <= allowed) | ~np.isfinite(fitted)).all())
+    return bool(
+        (
+            (np.abs((called - centre[-1]) / unit[-1] - fitted) <= allowed) | ~np.isfinite(fitted)
+        ).all()
+    )

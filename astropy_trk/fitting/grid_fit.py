@@ -67,14 +67,21 @@ def fit_grid(
         requested = refined = cells.fill(list(choice.axes.values()))
         minima = _minima(cells, requested, refine)
         best, ignored = minima.best(), {"bound", "limit"} | (set() if refine else {"convergence"})
-        optimum = assess(function, choice.options, TangentSolution(posterior, best, not refine), ignored)
+        optimum = assess(
+            function, choice.options, TangentSolution(posterior, best, not refine), ignored
+        )
         if not (problem.assumed_variance and best.value[0] < 0.99 * posterior(start)[0]):
             break
         # Without error bars the first fit set the posterior's width, so start again from this one.
         guess = optimum.record.values[function.free]
     # The first fit had no axes to follow, so its coordinates cope with any correlation.
     first = choice.first
-    if refine and first and guess is None and first.solution.minimum.value[0] < best.value[0] + CLOSE_ENOUGH:
+    if (
+        refine
+        and first
+        and guess is None
+        and first.solution.minimum.value[0] < best.value[0] + CLOSE_ENOUGH
+    ):
         optimum = first
     support = np.array([problem.priors.support(name) for name in names])
     natural, resolved = np.clip(support, allowed[:, :1], allowed[:, 1:]), True
@@ -91,8 +98,12 @@ def _least_squares(
 ) -> tuple[Array, Array | None]:
     """Return chi-squared and the prior straight from the model's parameters, with no vectors."""
     named, problem = dict(zip(function.names, function.start)) | dict(mesh), likelihood.problem
-    plane = plane_coefficients(function, np.broadcast_arrays(*named.values()), problem.start.scaling)
-    return likelihood.sum_of_squares(plane), -2 * problem.priors.log_density(named) if problem.priors else None
+    plane = plane_coefficients(
+        function, np.broadcast_arrays(*named.values()), problem.start.scaling
+    )
+    return likelihood.sum_of_squares(plane), -2 * problem.priors.log_density(
+        named
+    ) if problem.priors else None
 
 
 def _minima(cells: GridCells, grid: Grid, refine: bool) -> Minima:
@@ -108,9 +119,7 @@ def _minima(cells: GridCells, grid: Grid, refine: bool) -> Minima:
     return replace(at_cell, predicted_decrease=np.zeros(1))
 
 
-def _first_zoom(
-    cells: GridCells, grid: Grid, minima: Minima, optimum: Fit
-) -> tuple[Array, Array]:
+def _first_zoom(cells: GridCells, grid: Grid, minima: Minima, optimum: Fit) -> tuple[Array, Array]:
     """Return a window round the posterior, and steps that would resolve it if it were Gaussian."""
     peaks = cells.values(minima.params[minima.value < minima.value.min() + NEGLIGIBLE])
     index = [optimum.record.index(name) for name in cells.names]
@@ -159,7 +168,9 @@ def _with_warnings(optimum: Fit, fit: GridFit, natural: Array, resolved: bool) -
 
     warnings = {}
     if record.data.detected.sum() < len(optimum.function.free):
-        warnings["degeneracy"] = "There are fewer points than parameters, so the minimum is not unique."
+        warnings["degeneracy"] = (
+            "There are fewer points than parameters, so the minimum is not unique."
+        )
         optimum = optimum.amended({}, warnings=())
     if (cut | on_edge).any():
         minimum = ", and the minimum lies beyond it" if on_edge.any() else ""

@@ -31,7 +31,9 @@ def refit(original: Fit, data: Dataset) -> Fit:
     """Fit other data on the same axes, with the same method and choices."""
     problem, record = original.solution.problem.with_data(data), original.record
     for warm in (False,) if record.warnings else (True, False):
-        found = assess(original.function, record.options, original.solution.refit(problem, warm=warm))
+        found = assess(
+            original.function, record.options, original.solution.refit(problem, warm=warm)
+        )
         # A start that suited other data must not be what spoils this fit.
         if not (found.record.warnings and found.solution.rough):
             break

@@ -9,7 +9,7 @@ import numpy as np
 from astropy import units as u
 
 from .._typing import Array
-from ..data.columns import difference_unit, read_column, read_difference
+from ..data.columns import read_column, read_difference
 from ..data.dataset import Dataset
 from ..likelihood.methods import METHODS
 from ..likelihood.statistics import STATISTICS, Statistic

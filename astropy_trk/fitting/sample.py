@@ -34,8 +34,13 @@ def sample(fit: Fit, **settings: Any) -> tuple[Fit, Samples]:
     undetermined = list(record.undetermined) if set(record.undetermined) <= set(loose) else []
     samples = sample_posterior(solution, angles, loose, undetermined, record.stds, **settings)
 
-    covariance, varying = np.full_like(record.covariance, np.nan), [*map(record.index, samples.names)]
-    covariance[np.ix_(varying, varying)] = np.cov(samples.chains.reshape(len(varying), -1)[:, samples.core])
+    covariance, varying = (
+        np.full_like(record.covariance, np.nan),
+        [*map(record.index, samples.names)],
+    )
+    covariance[np.ix_(varying, varying)] = np.cov(
+        samples.chains.reshape(len(varying), -1)[:, samples.core]
+    )
     failure = _failure(samples, settings["target"])
     warnings = failure | {
         "higher peak": samples.has_higher_peak
@@ -60,7 +65,8 @@ def _arms(fit: Fit) -> dict[str, float]:
     aspect = solution.aspect[0] * unit[0] / unit[-1]
     x_unit, y_unit = (data.width_units[axis] or u.dimensionless_unscaled for axis in (0, -1))
     return {
-        name: aspect * (own.to(y_unit / x_unit) if own and own.is_equivalent(y_unit / x_unit) else 1.0)
+        name: aspect
+        * (own.to(y_unit / x_unit) if own and own.is_equivalent(y_unit / x_unit) else 1.0)
         for name, own, chosen in zip(function.names, function.units, is_slope)
         if chosen
     }

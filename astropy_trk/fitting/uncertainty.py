@@ -57,12 +57,16 @@ def _propagate(solution: Solution, local: Covariance, index: Array) -> tuple[Arr
     """Return the named values, their covariance, and a mask of those that the data leave open."""
     posterior, params, problem = solution.posterior, solution.params, solution.problem
     index = np.concatenate([index, problem.unidentified])
-    sizes = np.fmax(_NUDGE * np.sqrt((local.root**2).sum(axis=0)), _LEAST_NUDGE * posterior.max_step)
+    sizes = np.fmax(
+        _NUDGE * np.sqrt((local.root**2).sum(axis=0)), _LEAST_NUDGE * posterior.max_step
+    )
     room = np.minimum(params - posterior.lower, posterior.upper - params)
     steps = np.minimum(sizes, np.where(room > 0, _NUDGE * room, sizes))[index]
     moves = np.zeros((len(index), len(params)))
     moves[np.arange(len(index)), index] = steps
-    values = posterior.likelihood.parameters.values(np.concatenate([params[None], params + moves, params - moves]))
+    values = posterior.likelihood.parameters.values(
+        np.concatenate([params[None], params + moves, params - moves])
+    )
     jacobian = (values[:, 1 : 1 + len(index)] - values[:, 1 + len(index) :]) / (2 * steps)
     factors = jacobian @ local.root[:, index].T
     covariance = factors @ factors.T

@@ -159,7 +159,9 @@ class Likelihood(ABC):
         widths = split_widths(np.array(scatter.variances)[:, 0] * factors, asymmetry)
         # Error bars say where the truth lies about the measurement, hence the sign.
         noise = split_deviates(deviates, *widths)
-        noise -= split_deviates(errors, data.minus, data.plus) / self.problem.start.scaling.unit[:, None]
+        noise -= (
+            split_deviates(errors, data.minus, data.plus) / self.problem.start.scaling.unit[:, None]
+        )
         if scatter.nu is not None:
             noise *= np.sqrt(scatter.nu[0] / random.chisquare(scatter.nu[0, 0], len(points)))
         return np.vstack([inputs, np.broadcast_to(heights, inputs[:1].shape)]) + noise

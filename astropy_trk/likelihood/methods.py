@@ -54,11 +54,16 @@ def _overruling(formula: Solution) -> Solution | None:
     problem, count = formula.problem, len(formula.problem.points)
     slopes, stds = _slopes(formula)
     extremes, rows = formula.known_extremes(), min(count, _MOST_ROWS)
-    if not (formula.converged and (formula.params > formula.posterior.lower)[problem.parameters["slop"]].any()):
+    if not (
+        formula.converged
+        and (formula.params > formula.posterior.lower)[problem.parameters["slop"]].any()
+    ):
         return None
     if extremes is not None and problem.slop.fitted.sum() > 1 and problem.log_scales is None:
         # The integral lies among the extreme fits, and must be able to tell them apart.
-        gap = np.nanmax(np.abs(formula.likelihood.coefficients(extremes)[1:].T - slopes) / stds, initial=0.0)
+        gap = np.nanmax(
+            np.abs(formula.likelihood.coefficients(extremes)[1:].T - slopes) / stds, initial=0.0
+        )
         if not gap > _OVERRULED:
             return None
         excess = _INFORMATION * non_gaussianity(problem.points.typical.coords[latent_axes(problem)])
@@ -77,11 +82,17 @@ def _overruling(formula: Solution) -> Solution | None:
 
 def _slopes(solution: Solution) -> tuple[Array, Array]:
     """Return a plane's slopes, and their standard deviations, which are NaN if they are held."""
-    posterior, minimum, relation = solution.posterior, solution.minimum, solution.likelihood.relation
+    posterior, minimum, relation = (
+        solution.posterior,
+        solution.minimum,
+        solution.likelihood.relation,
+    )
     assert isinstance(relation, Plane)
     at, curve = minimum.params[0], solution.likelihood.parameters["curve"]
     inside = ((at > posterior.lower) & (at < posterior.upper))[minimum.index]
-    root = invert_hessian(minimum.hessian[0][inside][:, inside], minimum.index[inside], posterior.max_step).root
+    root = invert_hessian(
+        minimum.hessian[0][inside][:, inside], minimum.index[inside], posterior.max_step
+    ).root
     values, gradient, _ = relation.coefficient_derivatives(minimum.params[:, curve])
     stds = np.linalg.norm(root[:, curve] @ gradient[:, 0, 1:], axis=0)
     return values[0, 1:], np.where(stds > 0, stds, np.nan)

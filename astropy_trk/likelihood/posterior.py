@@ -93,7 +93,9 @@ class Posterior:
         """Return the Hessian from which the covariance of one vector's ``index`` is taken."""
         hessian = self.likelihood.information(params, index)[None]
         for penalty in self._penalties:
-            self._add(penalty, params[None], index, Derivatives(np.zeros(1), 0 * hessian[0, :1], hessian))
+            self._add(
+                penalty, params[None], index, Derivatives(np.zeros(1), 0 * hessian[0, :1], hessian)
+            )
         return hessian[0]
 
     @property

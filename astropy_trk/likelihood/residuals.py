@@ -19,7 +19,14 @@ from .densities import (
 )
 from .ellipse import Projection
 
-__all__ = ["Scatter", "Shapes", "limit_sides", "residual_penalty", "residual_pulls", "standard_penalty"]
+__all__ = [
+    "Scatter",
+    "Shapes",
+    "limit_sides",
+    "residual_penalty",
+    "residual_pulls",
+    "standard_penalty",
+]
 
 # Skewed distributions, each with the weight to give its penalty. A symmetric residual has none.
 Shapes = list[tuple[Any, Skewed]]
@@ -45,7 +52,11 @@ class Scatter(NamedTuple):
 def standard_penalty(z: Array, shapes: Shapes, nu: Any, side: Any = None) -> Array:
     """Return -2 ln of the density at a standardised residual, or with a ``side``, beyond it."""
     if side is not None:
-        return _blend(censored_penalty, z, shapes, nu, side) if shapes else censored_penalty(z, None, nu, side)
+        return (
+            _blend(censored_penalty, z, shapes, nu, side)
+            if shapes
+            else censored_penalty(z, None, nu, side)
+        )
     return _blend(skewed_penalty, z, shapes, nu) if shapes else penalty(z * z, nu)
 
 
@@ -73,7 +84,9 @@ def residual_penalty(
     return terms
 
 
-def residual_pulls(residual: Array, projection: Projection, scatter: Scatter, points: Points) -> Array:
+def residual_pulls(
+    residual: Array, projection: Projection, scatter: Scatter, points: Points
+) -> Array:
     """Return each residual in standard deviations, of an equally likely Gaussian if skewed."""
     shapes = _shapes(projection.variance, projection.normal, scatter, points)
     z = residual / np.sqrt(projection.variance)
@@ -110,13 +123,17 @@ def _shapes(variance: Array, normal: Sequence[Any], scatter: Scatter, points: Po
     parts = []
     for axis, n in enumerate(normal):
         shift, factor = (None if a is None else a[axis] for a in (points.shift, points.slop_factor))
-        parts += [(part, n) for part in scatter.skewed_parts(axis, points.variance[axis], shift, factor)]
+        parts += [
+            (part, n) for part in scatter.skewed_parts(axis, points.variance[axis], shift, factor)
+        ]
     if not parts:
         return []
     mean = None
     if points.cross:
         # A correlation stretches the residual's distribution about its mean, and keeps its shape.
         mean = sum(part.mean * n for part, n in parts) / np.sqrt(variance)
-        variance = variance - 2 * sum(normal[i] * normal[j] * c for (i, j), c in points.cross.items())
+        variance = variance - 2 * sum(
+            normal[i] * normal[j] * c for (i, j), c in points.cross.items()
+        )
     shrink = 1 / np.sqrt(variance)
     return combine_splits([part.times(n * shrink) for part, n in parts], mean)

@@ -99,7 +99,11 @@ class Solution(ABC):
         """Return the few starts that could lead to another mode, or None if any might."""
         own = self.likelihood.relation.reparametrisation
         unbounded = np.isinf([own.lower, own.upper]).all() and not self.problem.priors
-        return self.minimum.params[:0] if unbounded and isinstance(self.likelihood.relation, Plane) else None
+        return (
+            self.minimum.params[:0]
+            if unbounded and isinstance(self.likelihood.relation, Plane)
+            else None
+        )
 
     def concerns(self) -> dict[str, str]:
         """Return the method's own warnings, by their cause."""

@@ -340,3 +340,12 @@ def _model_derivatives(
     tiled = [x if np.ndim(x) == 1 else np.tile(x, (len(trials[0]) // len(x), 1)) for x in inputs]
     above, below = function(trials, tiled).reshape(2, len(steps), len(free), -1)
     return (above - below) / (up - down).T[:, :, None]
+
+
+def _degrees(basis: Array) -> Array:
+    """Return the highest power of x that each parameter affects."""
+    return ((basis != 0) * np.arange(len(basis))[:, None]).max(axis=0)
+
+
+def _degree_order(basis: Array) -> Array:
+    return _degrees(basis).argsort(kind="stable")

@@ -117,8 +117,12 @@ def minimise(
             )[done]
             if done.all():
                 break
-            rows, params, trial, move, damping = (a[~done] for a in (rows, params, trial, move, damping))
-            decrease, expected, excess, noise = (a[~done] for a in (decrease, expected, excess, noise))
+            rows, params, trial, move, damping = (
+                a[~done] for a in (rows, params, trial, move, damping)
+            )
+            decrease, expected, excess, noise = (
+                a[~done] for a in (decrease, expected, excess, noise)
+            )
             now = Derivatives(*(part[~done] for part in now))
 
         after = objective.derivatives(trial, index)
@@ -143,7 +147,11 @@ def _moved(at: Array, step: Array, lower: Array, upper: Array) -> Array:
 
 
 def _newton_step(
-    gradient: Array, hessian: Array, room: tuple[Array, Array], movable: Array, damping: Array | float
+    gradient: Array,
+    hessian: Array,
+    room: tuple[Array, Array],
+    movable: Array,
+    damping: Array | float,
 ) -> tuple[Array, Array, Array]:
     """Minimise the quadratic model within the bounds, holding each bound that is met.
 
@@ -166,7 +174,9 @@ def _newton_step(
         if inside := ((ahead >= below) & (ahead <= above)).all():
             move = ahead
         else:
-            fractions = np.where(more == 0, np.inf, (np.where(more < 0, below, above) - move) / more)
+            fractions = np.where(
+                more == 0, np.inf, (np.where(more < 0, below, above) - move) / more
+            )
             fraction = np.clip(fractions.min(axis=1, keepdims=True), 0.0, 1.0)
             move = move + fraction * more
             loose = loose & (fractions > fraction) & (fraction < 1)

@@ -30,7 +30,9 @@ def along_wall(objective: Objective, smooth: Objective, best: Minima, maxiter: i
     probes = np.diag(unit) * (1.0 if best.predicted_decrease[0] > CLOSE_ENOUGH else 1e-3)
     trials = np.tile(params, (2 * len(index), 1))
     trials[:, index] = np.clip(trials[:, index] + np.concatenate([probes, -probes]), lower, upper)
-    inside = ((trials[:, index] > lower) & (trials[:, index] < upper)) | (trials == params)[:, index]
+    inside = ((trials[:, index] > lower) & (trials[:, index] < upper)) | (trials == params)[
+        :, index
+    ]
     if np.isfinite(objective(trials)[inside.all(axis=1)]).all():
         return best
 
@@ -78,7 +80,9 @@ def past_jumps(
         trials = around(_HOP, 2)
         if best.predicted_decrease[0] < worthwhile and not has_jump(best.params, trials):
             return best
-        found = minimise(objective, trials, free, maxiter=min(maxiter, 8), tolerance=worthwhile / 10)
+        found = minimise(
+            objective, trials, free, maxiter=min(maxiter, 8), tolerance=worthwhile / 10
+        )
         if not found.value.min() < best.value[0] - worthwhile:
             break
         best = minimise(objective, found.best().params, free, maxiter=maxiter)

@@ -53,13 +53,18 @@ class Stretch:
         self._lower, self._upper = lower, upper
         has_low, has_high = near[0] & np.isfinite(lower), near[1] & np.isfinite(upper)
         self.is_stretched = has_low | has_high
-        self._both, self._one = np.flatnonzero(has_low & has_high), np.flatnonzero(has_low ^ has_high)
+        self._both, self._one = (
+            np.flatnonzero(has_low & has_high),
+            np.flatnonzero(has_low ^ has_high),
+        )
         self._edge = np.where(has_low, lower, upper)[self._one]
         self._side = np.where(has_low, 1.0, -1.0)[self._one]
 
     def forward(self, x: Array) -> Array:
         u, low, high = x.copy(), self._lower[self._both], self._upper[self._both]
-        u[:, self._both] = special.ndtri(((x[:, self._both] - low) / (high - low)).clip(1e-9, 1 - 1e-9))
+        u[:, self._both] = special.ndtri(
+            ((x[:, self._both] - low) / (high - low)).clip(1e-9, 1 - 1e-9)
+        )
         u[:, self._one] = np.log(np.maximum(self._side * (x[:, self._one] - self._edge), 1e-150))
         return u
 
@@ -125,7 +130,11 @@ class Transform:
 
         ``leverage`` has an entry an axis, as for `Polar`. Given ``errors``, a `Funnel` is added.
         """
-        self._template, self._index, self._bounds = cloud[0], np.flatnonzero(parameters.free), bounds
+        self._template, self._index, self._bounds = (
+            cloud[0],
+            np.flatnonzero(parameters.free),
+            bounds,
+        )
         slops, curve = (np.flatnonzero(parameters.mask(b)[self._index]) for b in ("slop", "curve"))
         low, high, plain = bounds[0][self._index], bounds[1][self._index], cloud[:, self._index]
         self._steps: list[Any] = []
@@ -144,7 +153,9 @@ class Transform:
         if errors is not None and len(slops):
             spans = np.where(stretch.is_stretched, 3.0, high - low)[curve]
             is_log = stretch.is_stretched[slops[0]]
-            self._steps.append(Funnel(curve, slops[0], is_log, errors, stretch.forward(plain), spans))
+            self._steps.append(
+                Funnel(curve, slops[0], is_log, errors, stretch.forward(plain), spans)
+            )
 
     def forward(self, params: Array) -> Array:
         u = params[:, self._index]

@@ -47,17 +47,19 @@ def curve_inputs(view: FitView, ends: Array | None = None) -> Array:
 
 
 def typical_slop(position: Array, widths: Array) -> tuple[Array, Array]:
-    """Return positions across a panel, and the median (2, M) slop of the points near each.
+    """Return positions across a panel, and the median (sigmas, 2, M) slop of the points near each.
 
     On a curved surface, points at one place in a panel have different slopes and so widths.
     """
-    rows = np.flatnonzero(np.isfinite(position) & np.isfinite(widths).all(axis=0))
+    rows = np.flatnonzero(np.isfinite(position) & np.isfinite(widths).all(axis=(0, 1)))
     groups = np.array_split(rows[np.argsort(position[rows])], np.clip(len(rows) // 30, 1, 20))
     centres = [np.median(position[group]) for group in groups]
-    medians = np.array([np.median(widths[:, group], axis=1) for group in groups]).T
+    medians = np.stack([np.median(widths[..., group], axis=2) for group in groups], axis=2)
     low, high = position[rows].min(), position[rows].max()
     grid = np.linspace(low - 0.04 * (high - low), high + 0.04 * (high - low), 100)
-    return grid, np.array([np.interp(grid, centres, side) for side in medians])
+    return grid, np.reshape(
+        [np.interp(grid, centres, side) for pair in medians for side in pair], (-1, 2, len(grid))
+    )
 
 
 @contextmanager
@@ -80,13 +82,13 @@ def draw_envelopes(
     alone: bool = True,
 ) -> None:
     """Shade the slop about a curve, behind a ``crowd`` of that many points."""
-    if not (sigmas and (widths > 0).any()):
+    if not (sigmas and np.nan_to_num(widths).any()):
         return
     label = f"slop ({', '.join(f'{sigma:g}' for sigma in sigmas)}$\\sigma$)"
     with unscaled(ax):
         for rank, sigma in reversed(list(enumerate(sigmas))):
             fill = shade(color, rank, 0.38)
-            edges = y - sigma * widths[0], y + sigma * widths[1]
+            edges = y + widths[rank]
             # Overlaid envelopes must show through each other.
             style: dict[str, Any] = {"color": fill} if alone else {"color": color, "alpha": 0.15}
             style |= {"linewidth": 0, "zorder": 0.4}

@@ -70,7 +70,8 @@ def plot_fit(
 
     Notes
     -----
-    The envelopes show where true values lie, so measured points scatter further, by their error
+    The envelopes show where true values lie, as quantiles of the scatter at each x, so measured
+    points scatter further, by their error
     bars. They are drawn for a ``slop_y_factor`` of 1. An edge-on view has no ``band`` and no
     ``x_range``.
 
@@ -110,18 +111,20 @@ def plot_fit(
             draw_cloud(ax, max(clouds, key=Cloud.detail))
 
         if view.n_inputs > 1:
-            x, widths = typical_slop(cloud.values[0], view.slop(inputs))
+            x, widths = typical_slop(cloud.values[0], view.envelopes(inputs, sigmas))
             y, label = x, label if shared or not data else None
         else:
             inputs = curve_inputs(view, ends)
             order = np.argsort(inputs[0])
             x, y = inputs[0, order], view.heights(inputs)[order]
-            widths = view.slop(inputs)[:, order]
+            widths = view.envelopes(inputs, sigmas)[..., order]
         with unscaled(ax):
             ax.plot(x, y, color=color, linestyle=dashes(index), marker="", label=label, zorder=2.4)
         _make_room(ax, x, y, cloud, extended=ends is not None)
         draw_envelopes(ax, x, y, widths, sigmas, color, alone=alone, crowd=len(view.data) * data)
-        by_default = alone and (view.is_sampled or not (widths > 0).any())
+        by_default = alone and (
+            view.is_sampled or not np.nan_to_num(view.envelopes(inputs[:, ::50], [1])).any()
+        )
         if view.n_inputs == 1 and (by_default if band is None else band):
             _draw_band(ax, view, x, view.band(inputs)[:, order], None if alone else color)
 

@@ -61,12 +61,14 @@ def plot_residuals(
         minus, plus, limit = (np.array([zeros, part]) for part in bars)
         draw_cloud(panel, Cloud(np.array([inputs[axis], heights]), minus, plus, limit, zeros))
         if pulls:
-            x, widths = typical_slop(inputs[axis], np.ones((2, len(data))))
+            x, widths = typical_slop(
+                inputs[axis], np.multiply.outer(sigmas, np.outer([-1, 1], zeros + 1))
+            )
         elif view.n_inputs == 1 and view.is_pointwise:
             grid = curve_inputs(view)
-            x, widths = grid[0], view.slop(grid)
+            x, widths = grid[0], view.envelopes(grid, sigmas)
         else:
-            x, widths = typical_slop(inputs[axis], view.slop(inputs))
+            x, widths = typical_slop(inputs[axis], view.envelopes(inputs, sigmas))
         draw_envelopes(panel, x, 0 * x, widths, sigmas, colour(), crowd=len(data))
         panel.plot(x[[0, -1]], [0, 0], color=colour(), linestyle="-", marker="", zorder=2.4)
         panel.set_xlabel(axis_label(names[axis], data.units[axis]))

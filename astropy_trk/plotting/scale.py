@@ -1,4 +1,4 @@
-"""How a TRK fit depends on its scale."""
+"""How a TRK fit depends on the way in which its slop is split."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -27,6 +27,9 @@ def plot_scale(
     Below a, all the slop is in y, and above b it is all in x. The change in the slope between
     them is the price of not knowing where the scatter lies.
 
+    The integral has no scale. Its fits are drawn against the share of the scatter that lies in x,
+    above the rise in -2 ln L, which shows how well the data fix that share.
+
     Parameters
     ----------
     result : `~astropy_trk.FitResult`
@@ -50,7 +53,8 @@ def plot_scale(
             "plot_scale needs a model of one input, as others have several scales. "
             "See result.extremes."
         )
-    if result.scale_limits is None:
+    by_split = result.method == "integral" and {"slop_x", "slop_y"} <= set(view.free)
+    if result.scale_limits is None and not by_split:
         raise ValueError(
             f"This '{result.statistic}' fit has no scale to vary. plot_scale needs a TRK fit with "
             "slop, and with errors or slop in x."
@@ -59,6 +63,8 @@ def plot_scale(
         raise ValueError(f"n_scales must be at least 2, not {n_scales}.")
     slopes = [name for name in view.free_in_model if "slope" in name]
     shown = ["slop_x", "slop_y", *check_names(names or slopes, view.free_in_model)]
+    if by_split:
+        return _plot_split(result, shown, fig, labels, n_scales)
     extremes = result.extremes
     marks = dict(zip(extremes["fit"], plain(extremes["trk_scale"])))
     scales = _scales(np.array(list(marks.values())), view.data.values, n_scales)
@@ -92,6 +98,22 @@ def plot_scale(
         axes[-1].set_xticks(ticks, [f"{tick:g}" for tick in ticks])
         axes[-1].xaxis.set_minor_formatter(NullFormatter())
     axes[-1].set_xlabel(axis_label("scale $s$", getattr(fits["trk_scale"], "unit", None)))
+    return fig
+
+
+def _plot_split(
+    result: Any, names: list[str], fig: Any, labels: Mapping[str, str] | None, count: int
+) -> Any:
+    shares, best = np.linspace(0, 1, count), result.extremes[1]
+    fits, (fig, axes) = result.fits_at_split(shares), stacked_panels(fig, len(names) + 1)
+    for ax, name in zip(axes, [*names, "delta_minus2lnl"]):
+        ax.plot(shares, plain(fits[name]), color=colour(), marker="")
+        ax.axvline(
+            plain(best["input_share"]), color=ink(0.6), linestyle="--", linewidth=line_width(0.7)
+        )
+        ax.plot(plain(best["input_share"]), plain(best[name]), marker="o", color=colour(1))
+        ax.set_ylabel(parameter_label(name, getattr(fits[name], "unit", None), labels))
+    axes[-1].set(xlabel="share of the scatter that lies in x", ylabel=r"$\Delta(-2 \ln L)$")
     return fig
 
 

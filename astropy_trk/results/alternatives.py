@@ -21,7 +21,10 @@ def _scale_units(fit: Fit) -> list[Any]:
 
 def public_scale(fit: Fit, factors: Array) -> Any:
     """Return one scale, a tuple of them for more than two axes, or None."""
-    scales = [None if np.isnan(f) else with_unit(float(f), unit) for f, unit in zip(factors, _scale_units(fit))]
+    scales = [
+        None if np.isnan(f) else with_unit(float(f), unit)
+        for f, unit in zip(factors, _scale_units(fit))
+    ]
     return scales[0] if len(scales) == 1 or all(s is None for s in scales) else tuple(scales)
 
 
@@ -29,7 +32,9 @@ def scale_columns(fit: Fit, factors: Array) -> dict[str, Any]:
     """Return a column for each axis but the first, given (rows, axes - 1) factors."""
     names = fit.record.data.names
     labels = ["trk_scale"] if len(names) == 2 else [f"trk_scale_{name}" for name in names[1:]]
-    return {label: column(own, unit) for label, own, unit in zip(labels, factors.T, _scale_units(fit))}
+    return {
+        label: column(own, unit) for label, own, unit in zip(labels, factors.T, _scale_units(fit))
+    }
 
 
 def alternative_columns(fit: Fit, fits: Alternatives | None) -> dict[str, Any]:
@@ -45,5 +50,7 @@ def alternative_columns(fit: Fit, fits: Alternatives | None) -> dict[str, Any]:
             columns[parameter.name] = column(values, parameter.unit)
     widths = np.sqrt(fits.params[:, parameters["slop"]]) * problem.slop.units
     for axis in np.flatnonzero(problem.uncertain):
-        columns[f"slop_{record.data.names[axis]}"] = column(widths[:, axis], record.data.width_units[axis])
+        columns[f"slop_{record.data.names[axis]}"] = column(
+            widths[:, axis], record.data.width_units[axis]
+        )
     return columns | {name: column(values) for name, values in fits.more.items()}

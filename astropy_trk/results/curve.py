@@ -23,8 +23,15 @@ class FittedCurve:
     """Its methods take (inputs, M) positions, and some take (K, n) vectors in place of the best."""
 
     def __init__(self, fit: Fit) -> None:
-        self._fit, self._likelihood, self._best = fit, fit.solution.likelihood, fit.solution.params[None]
-        self._relation, (self._centre, self._unit) = self._likelihood.relation, fit.solution.problem.start.scaling
+        self._fit, self._likelihood, self._best = (
+            fit,
+            fit.solution.likelihood,
+            fit.solution.params[None],
+        )
+        self._relation, (self._centre, self._unit) = (
+            self._likelihood.relation,
+            fit.solution.problem.start.scaling,
+        )
 
     @property
     def is_pointwise(self) -> bool:
@@ -37,7 +44,9 @@ class FittedCurve:
         if len(inputs) == 1 and len(data.names) > 2:
             inputs = inputs[0]
         if len(inputs) != len(data.names) - 1:
-            raise ValueError(f"The model takes the inputs {data.names[:-1]}, but got {len(inputs)}.")
+            raise ValueError(
+                f"The model takes the inputs {data.names[:-1]}, but got {len(inputs)}."
+            )
         for name, unit, given in zip(data.names, data.units, inputs):
             values, own, mask = read_column(name, given)
             if own is not None and not isinstance(own, u.UnrecognizedUnit):
@@ -51,8 +60,12 @@ class FittedCurve:
 
     def slopes(self, inputs: Array) -> Array:
         """Return the (inputs, M) gradient."""
-        slopes = self._relation.slopes(self._likelihood.coefficients(self._best), self._scaled(inputs))
-        return np.broadcast_arrays(*slopes, inputs[0])[:-1] * (self._unit[-1] / self._unit[:-1, None])
+        slopes = self._relation.slopes(
+            self._likelihood.coefficients(self._best), self._scaled(inputs)
+        )
+        return np.broadcast_arrays(*slopes, inputs[0])[:-1] * (
+            self._unit[-1] / self._unit[:-1, None]
+        )
 
     def deviations(self, inputs: Array) -> Array:
         """Return F, with a column a position, such that the curve's covariance is F'F."""
@@ -85,9 +98,16 @@ class FittedCurve:
         widths = np.array(self._slop_widths(self._best))[:, :, 0]
         levels = np.multiply.outer(sigmas, [-1.0, 1.0])[..., None]
         if not (self._is_bent and widths[:, 0].any()):
-            lifts = np.vstack([-self.slopes(inputs) if widths[:, :-1].any() else 0 * inputs, np.ones(inputs.shape[1])])
+            lifts = np.vstack(
+                [
+                    -self.slopes(inputs) if widths[:, :-1].any() else 0 * inputs,
+                    np.ones(inputs.shape[1]),
+                ]
+            )
             widths = widths * self._unit[:, None]
-            return levels * np.sqrt(((lifts * np.where(lifts > 0, widths, widths[::-1])) ** 2).sum(axis=1))
+            return levels * np.sqrt(
+                ((lifts * np.where(lifts > 0, widths, widths[::-1])) ** 2).sum(axis=1)
+            )
         heights, weights = self._along_slop(inputs)
         # Each node stands for its whole cell, which keeps the sum smooth where y has no slop.
         minus, plus = np.hypot(widths[:, 1, :, None], 0.3 * np.gradient(heights, axis=0)) + 1e-300
@@ -98,7 +118,10 @@ class FittedCurve:
             gap = (middle := (low + high) / 2)[:, :, None] - heights
             tail = 2 * special.ndtr(-np.abs(gap) / np.where(gap < 0, minus, plus))
             share = (weights * np.where(gap < 0, below * tail, 1 - (1 - below) * tail)).sum(axis=2)
-            low, high = np.where(share < wanted, middle, low), np.where(share < wanted, high, middle)
+            low, high = (
+                np.where(share < wanted, middle, low),
+                np.where(share < wanted, high, middle),
+            )
         return ((low + high) / 2 - self._heights(None, self._scaled(inputs))) * self._unit[-1]
 
     @property
@@ -122,4 +145,6 @@ class FittedCurve:
         moves = split_deviates(_DEVIATES, *(width[0, 0] for width in self._slop_widths(self._best)))
         heights = self._heights(None, [self._scaled(inputs)[0] - moves[:, None]])
         weights = np.exp(-0.5 * _DEVIATES[:, None] ** 2) * np.isfinite(heights)
-        return np.where(weights > 0, heights, heights[len(moves) // 2]), weights / weights.sum(axis=0)
+        return np.where(weights > 0, heights, heights[len(moves) // 2]), weights / weights.sum(
+            axis=0
+        )

@@ -11,8 +11,8 @@ from scipy.interpolate import CubicSpline
 from .._quiet import quietly
 from .._typing import Array
 from ..data.columns import difference_unit, with_unit
-from ..grid.grid import Grid, quadrature_weights, respaced
 from ..fitting.grid_fit import GridFit
+from ..grid.grid import Grid, quadrature_weights, respaced
 from .posterior import PosteriorResult, probability
 from .tables import column, make_table
 
@@ -141,7 +141,9 @@ class GridResult(PosteriorResult):
         if grid is self._grids.requested:
             density *= grid.chi2 < least + delta_chi2
         else:
-            least = min(least, self.fit.solution.likelihood.deviance(self.fit.solution.minimum.params)[0])
+            least = min(
+                least, self.fit.solution.likelihood.deviance(self.fit.solution.minimum.params)[0]
+            )
             density *= _share_inside(least + delta_chi2 - grid.chi2)
         return float(grid.integrate(density) / grid.mass)
 
@@ -242,7 +244,11 @@ class GridResult(PosteriorResult):
             line += ", not refined: the values are those of its best cell."
         else:
             line += f", zoomed to {' x '.join(str(len(axis)) for axis in fit.refined.axes)}."
-        if others := [name for name in self.fit.solution.likelihood.parameters.free_names if name not in fit.cells.names]:
+        if others := [
+            name
+            for name in self.fit.solution.likelihood.parameters.free_names
+            if name not in fit.cells.names
+        ]:
             line += f" This is a profile: {', '.join(others)} had no axis, and was optimised in"
             line += " each cell."
         if self.log_evidence is not None:

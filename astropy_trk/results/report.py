@@ -58,20 +58,26 @@ def _parameter_lines(fit: Fit) -> list[str]:
     record, extremes, cells = fit.record, fit.solution.known_extremes(), []
     if extremes is not None:
         extremes = fit.solution.likelihood.parameters.values(extremes)
-    for index, (parameter, value, std) in enumerate(zip(record.parameters, record.values, record.stds)):
+    for index, (parameter, value, std) in enumerate(
+        zip(record.parameters, record.values, record.stds)
+    ):
         spread, remark = f"+/- {rounded(std, std)}" if np.isfinite(std) else "", ""
         if parameter.state in ("fixed", "tied"):
             remark = f"({parameter.state})"
         elif parameter.name in record.limits:
             low, high = record.limits[parameter.name]
-            remark = f"(> {low:.3g}, at 2 sigma)" if np.isinf(high) else f"(< {high:.3g}, at 2 sigma)"
+            remark = (
+                f"(> {low:.3g}, at 2 sigma)" if np.isinf(high) else f"(< {high:.3g}, at 2 sigma)"
+            )
         elif parameter.block == "curve" and extremes is not None and len(record.data.names) == 2:
             remark = f"({' to '.join(rounded(end, std) for end in extremes[index])} from a to b)"
         elif parameter.block == "curve" and extremes is not None:
             low, high = (rounded(end, std) for end in np.sort(extremes[index])[[0, -1]])
             remark = f"({low} to {high} over the extreme fits)"
         if parameter.block != "population":
-            cells.append((parameter.name, rounded(value, std), spread, str(parameter.unit or ""), remark))
+            cells.append(
+                (parameter.name, rounded(value, std), spread, str(parameter.unit or ""), remark)
+            )
     widths = [max(map(len, column)) for column in zip(*cells)]
     return [
         "  "
@@ -92,7 +98,9 @@ def _scale(scale: Any) -> str:
 
 def _scale_lines(fit: Fit) -> list[str]:
     solution = fit.solution
-    if (scale := public_scale(fit, solution.scales)) is None or not isinstance(solution, TangentSolution):
+    if (scale := public_scale(fit, solution.scales)) is None or not isinstance(
+        solution, TangentSolution
+    ):
         return []
     stated = "as given" if fit.record.options.has_scale else "fixed"
     line = f"Scale {_scale(scale)}, {solution.search.rule.value if solution.search else stated}"
@@ -116,7 +124,11 @@ def _slop_lines(fit: Fit) -> list[str]:
     # Exact inputs leave no choice, and on a curve the integral finds where the slop lies.
     is_a_choice = fit.solution.likelihood.method == "tangent" and problem.uncertain[:-1].any()
     if scatter == "axes" and is_a_choice:
-        choices = [f"'{n}'" for n, uncertain in zip(names, problem.uncertain) if uncertain and [n] != fitted]
+        choices = [
+            f"'{n}'"
+            for n, uncertain in zip(names, problem.uncertain)
+            if uncertain and [n] != fitted
+        ]
         choices += ["'auto'"] if len(fitted) < problem.uncertain.sum() else []
         line += f" That choice moves the fit: to change it, pass slop={' or '.join(choices)}."
     return [line]
@@ -125,7 +137,9 @@ def _slop_lines(fit: Fit) -> list[str]:
 def _scatter_lines(fit: Fit, rows: Rows) -> list[str]:
     problem, lines = fit.solution.problem, []
     if problem.assumed_variance is not None:
-        lines.append("With no error bars, the uncertainties come from the scatter of the residuals.")
+        lines.append(
+            "With no error bars, the uncertainties come from the scatter of the residuals."
+        )
     if np.isfinite(rows.p_value):
         line = f"Error bars alone: chi2 = {rows.chi2:.1f} for {round(rows.dof, 1)} dof"
         line += f", p = {rows.p_value:.2g}." if rows.p_value > 1e-99 else ", p < 1e-99."

@@ -81,7 +81,11 @@ class FitResult:
         open on one side or both.
         """
         std = float(self.record.stds[self.record.index(name)])
-        return np.ma.masked if np.isnan(std) else with_unit(std, difference_unit(self.record.unit(name)))
+        return (
+            np.ma.masked
+            if np.isnan(std)
+            else with_unit(std, difference_unit(self.record.unit(name)))
+        )
 
     @property
     def record(self) -> FitRecord:
@@ -234,7 +238,9 @@ class FitResult:
         Under the formula they are the fits at a, s0 and b. Under the integral each has its rise in
         -2 ln L, as ``delta_minus2lnl``. A fit whose slop cannot move has a single row.
         """
-        return make_table(alternative_columns(self.fit, self.fit.solution.extremes()), self.statistic)
+        return make_table(
+            alternative_columns(self.fit, self.fit.solution.extremes()), self.statistic
+        )
 
     @quietly
     def fits_at(self, scales: Any) -> QTable:
@@ -253,7 +259,9 @@ class FitResult:
         """Return the integral's best fit with each given share of the slop's effect lying in x."""
         solution, shares = self.fit.solution, np.array(shares, float, ndmin=1)
         if not isinstance(solution, IntegralSolution) or solution.problem.slop.fitted.sum() != 2:
-            raise ValueError("This fit has no split to vary: that takes the integral, with slop on two axes.")
+            raise ValueError(
+                "This fit has no split to vary: that takes the integral, with slop on two axes."
+            )
         if not ((shares >= 0) & (shares <= 1)).all():
             raise ValueError("shares must lie between 0 and 1.")
         return make_table(alternative_columns(self.fit, solution.fits_at(shares)), self.statistic)
@@ -292,7 +300,9 @@ class FitResult:
         data, at = self.record.data, self.curve.read(inputs)
         values, width = [*at, self.curve.heights(at)[0]], data.width_units[-1]
         columns = {name: column(v, unit) for name, v, unit in zip(data.names, values, data.units)}
-        columns[f"{data.names[-1]}_std"] = column(np.linalg.norm(self._deviations(at), axis=0), width)
+        columns[f"{data.names[-1]}_std"] = column(
+            np.linalg.norm(self._deviations(at), axis=0), width
+        )
         columns["slop"] = column(self.curve.slop(at), width)
         return make_table(columns, self.statistic)
 
@@ -311,7 +321,11 @@ class FitResult:
 
     def fit_info(self) -> dict[str, Any]:
         """Return what astropy's fitters keep in ``fit_info``, which photutils and others read."""
-        record, data, iterations = self.record, self.record.data, self.fit.solution.minimum.iterations
+        record, data, iterations = (
+            self.record,
+            self.record.data,
+            self.fit.solution.minimum.iterations,
+        )
         errors, misfit = (data.minus[-1] + data.plus[-1]) / 2, np.zeros(len(data.used))
         misfit[data.used] = -self._rows.residuals / np.where(errors > 0, errors, 1.0)
         return {

@@ -33,7 +33,9 @@ class Rows:
     def residuals(self) -> Array:
         """The output less the model at the measured inputs."""
         likelihood, coords = self._likelihood, self._likelihood.points.coords
-        heights = likelihood.relation.heights(self._params[:, likelihood.parameters["curve"]], list(coords[:-1]))
+        heights = likelihood.relation.heights(
+            self._params[:, likelihood.parameters["curve"]], list(coords[:-1])
+        )
         return (coords[-1] - heights[0]) * likelihood.problem.start.scaling.unit[-1]
 
     @cached_property
@@ -79,7 +81,12 @@ class Rows:
         for name, values, unit in zip(data.names, positions, data.units):
             columns[f"{name}_tangent"] = per_row(values, unit)
         pulls = np.where(data.detected, self._pulls, np.nan)
-        columns |= {"residual": per_row(self.residuals, data.width_units[-1]), "pull": per_row(pulls)}
+        columns |= {
+            "residual": per_row(self.residuals, data.width_units[-1]),
+            "pull": per_row(pulls),
+        }
         if "tails" in likelihood.parameters:
-            columns["tail_weight"] = per_row(1 / (1 + pulls**2 / record.values[record.index("tails")]))
+            columns["tail_weight"] = per_row(
+                1 / (1 + pulls**2 / record.values[record.index("tails")])
+            )
         return {**columns, "used": data.used.copy()}

@@ -22,6 +22,8 @@ _RUNAWAY = 200.0
 _FEW_POINTS = 50
 # The warm-up may always spend this much work, in points on a line, up to this many evaluations.
 _CHEAP_WORK, _CHEAP_CALLS = 3e6, 30_000
+# Another peak is higher than the returned one if its -2 ln L is lower by this much.
+_HIGHER = 2.0
 # In standard deviations, where the tails are probed.
 _PROBES = np.array([30.0, 1e3, 1e5])
 
@@ -66,10 +68,16 @@ def sample_posterior(
     already known to. ``stds`` are the optimiser's standard deviations.
     """
     posterior, random = solution.posterior, np.random.default_rng(seed)
-    likelihood, parameters, points = solution.likelihood, solution.likelihood.parameters, solution.problem.points
+    likelihood, parameters, points = (
+        solution.likelihood,
+        solution.likelihood.parameters,
+        solution.problem.points,
+    )
     modes, names = find_modes(solution, random), parameters.free_names
     clouds = [angles.folded(laplace_draws(posterior, mode, 400, random)) for mode in modes]
-    transform = _transform(solution, np.concatenate(clouds), angles.narrow(posterior.lower, posterior.upper))
+    transform = _transform(
+        solution, np.concatenate(clouds), angles.narrow(posterior.lower, posterior.upper)
+    )
 
     def log_posterior(u: Array) -> Array:
         params, total = transform.back(u)
@@ -108,7 +116,11 @@ def sample_posterior(
     runs_away(run.watched)
     params = transform.back(run.positions.reshape(-1, run.positions.shape[-1]))[0]
     varying = [parameter.name for parameter in parameters.named if parameter.state != "fixed"]
-    values = run.watched.reshape(len(names), -1) if varying == names else parameters.values(params, varying)
+    values = (
+        run.watched.reshape(len(names), -1)
+        if varying == names
+        else parameters.values(params, varying)
+    )
     own = [p.block != "population" for p in parameters.named if p.state != "fixed"]
     return Samples(
         params=params,
@@ -123,7 +135,7 @@ def sample_posterior(
         improper=[name for name in loose if name in unbounded],
         seed=seed,
         n_modes=len(modes),
-        has_higher_peak=min(mode.value[0] for mode in modes) < modes[0].value[0] - 2,
+        has_higher_peak=bool(min(mode.value[0] for mode in modes) < modes[0].value[0] - _HIGHER),
         has_angle_prior=angles.count > 0,
     )
 
@@ -135,7 +147,9 @@ def _transform(solution: Solution, cloud: Array, bounds: tuple[Array, Array]) ->
     errors = leverage @ (points.mean_variance / points.mean_slop_factor) if has_funnel else None
     # A level line gives slop in x no leverage at the peak, but it has some in the tails.
     least = 0.05 * points.spread[-1] / points.spread * np.sqrt(points.mean_slop_factor)
-    return Transform(likelihood.parameters, cloud, bounds, np.fmax(np.sqrt(leverage), least), errors)
+    return Transform(
+        likelihood.parameters, cloud, bounds, np.fmax(np.sqrt(leverage), least), errors
+    )
 
 
 def _core(values: Array) -> Array:
@@ -149,18 +163,30 @@ def _widths(values: Array) -> Array:
     return np.ptp(np.quantile(values, [0.1, 0.9], axis=1), axis=0)
 
 
-def _heavy_tailed(solution: Solution, mode: Minima, angles: AnglePrior, loose: list[str], stds: Array) -> set[str]:
+def _heavy_tailed(
+    solution: Solution, mode: Minima, angles: AnglePrior, loose: list[str], stds: Array
+) -> set[str]:
     """Name the parameters in which the posterior's tails hold more than its peak does."""
-    posterior, problem, parameters = solution.posterior, solution.problem, solution.likelihood.parameters
+    posterior, problem, parameters = (
+        solution.posterior,
+        solution.problem,
+        solution.likelihood.parameters,
+    )
     slops = {parameter.name for parameter in problem.slop.parameters} & set(loose)
     # Far out, each point costs one power of the slop, and each loose parameter repays one.
-    if slops and not problem.priors.joint and problem.points.detections.count <= len(loose) - angles.count:
+    if (
+        slops
+        and not problem.priors.joint
+        and problem.points.detections.count <= len(loose) - angles.count
+    ):
         return slops
     # Along each parameter, alone and with the others following, and along each principal axis.
     root = laplace_root(posterior, mode)
     covariance, own = root.T @ root, parameters.mask("curve", "slop")[mode.index]
     widths = np.sqrt(covariance.diagonal())
-    directions = np.concatenate([root[-own.sum() :], (covariance / widths[:, None])[own], np.diag(widths)[own]])
+    directions = np.concatenate(
+        [root[-own.sum() :], (covariance / widths[:, None])[own], np.diag(widths)[own]]
+    )
     directions = np.concatenate([directions, -directions])
     # Only a direction that is still probable at one distance is probed at the next.
     reached = []

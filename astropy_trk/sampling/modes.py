@@ -32,14 +32,21 @@ def laplace_draws(posterior: Posterior, mode: Minima, count: int, random: Any) -
 
 def find_modes(solution: Solution, random: Any) -> list[Minima]:
     """Return the optimum, then any other modes that a dispersed search leads to."""
-    posterior, best, free = solution.posterior, solution.minimum, solution.likelihood.parameters.free
+    posterior, best, free = (
+        solution.posterior,
+        solution.minimum,
+        solution.likelihood.parameters.free,
+    )
     if len(best.index) < free.sum():
         best = minimise(posterior, best.params, free, maxiter=1, tolerance=0.0)
     starts = solution.rival_starts()
     if not len(starts := _dispersed(solution, best, random) if starts is None else starts):
         return [best]
     maxiter = min(solution.problem.maxiter, _MAX_ITERATIONS)
-    found, modes = minimise(posterior, starts, free, maxiter=maxiter, tolerance=CLOSE_ENOUGH), [best]
+    found, modes = (
+        minimise(posterior, starts, free, maxiter=maxiter, tolerance=CLOSE_ENOUGH),
+        [best],
+    )
     for row in np.argsort(found.value):
         relevant = found.value[row] < min(best.value[0], found.value.min()) + _IRRELEVANT
         if relevant and found.predicted_decrease[row] < 1 and len(modes) < _MAX_MODES:
@@ -68,7 +75,9 @@ def _dispersed(solution: Solution, best: Minima, random: Any) -> Array:
         return best.params[:0]
     count = int(np.clip(_SCORING_WORK / len(likelihood.points), 8 * curve.stop, 100 * curve.stop))
     near = laplace_draws(posterior, best, count, random)
-    far = np.clip(best.params + _UNBOUNDED_REACH * (near - best.params), posterior.lower, posterior.upper)
+    far = np.clip(
+        best.params + _UNBOUNDED_REACH * (near - best.params), posterior.lower, posterior.upper
+    )
     values, local = own.to_model(far[:, curve]), own.to_model(near[:, curve])
     for i, name in enumerate(likelihood.parameters.free_names[: curve.stop]):
         # Latin hypercube: each parameter's range is covered evenly.
@@ -87,6 +96,8 @@ def _dispersed(solution: Solution, best: Minima, random: Any) -> Array:
     order = np.argsort(scores)[: np.isfinite(scores).sum()]
     # The most promising, and a few at random in case those all lead back to the optimum.
     is_costly = likelihood.cost > len(likelihood.points)
-    wanted = int(np.clip(_OPTIMISING_WORK / len(likelihood.points), 3, 24)) // (2 if is_costly else 1)
+    wanted = int(np.clip(_OPTIMISING_WORK / len(likelihood.points), 3, 24)) // (
+        2 if is_costly else 1
+    )
     chosen = np.concatenate([order[:wanted], random.permutation(order[wanted:])[: wanted // 2 + 1]])
     return solution.reseeded(starts[chosen]) if len(chosen) else starts[:0]

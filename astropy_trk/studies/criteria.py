@@ -23,15 +23,27 @@ class Criteria(NamedTuple):
 
 def criteria(solution: Solution) -> Criteria:
     """Return the criteria, or raise a ValueError if the fit is no maximum of its likelihood."""
-    problem, likelihood, bare = solution.problem, solution.likelihood, solution.posterior.without_prior()
+    problem, likelihood, bare = (
+        solution.problem,
+        solution.likelihood,
+        solution.posterior.without_prior(),
+    )
     # Priors move a fit off the maximum, and the best cell of an unrefined grid is only near it.
-    best = minimise(bare, solution.minimum.params, bare.free, maxiter=problem.maxiter, tolerance=_NEGLIGIBLE / 10)
+    best = minimise(
+        bare,
+        solution.minimum.params,
+        bare.free,
+        maxiter=problem.maxiter,
+        tolerance=_NEGLIGIBLE / 10,
+    )
     allowed = _JUMP if getattr(likelihood, "has_jumps", False) else _NEGLIGIBLE + likelihood.noise
     if best.value[0] < bare(solution.minimum.params)[0] - allowed:
         cause = "its priors move it off" if problem.priors else "it is not at"
         raise ValueError(f"{cause} the maximum of the likelihood, which AIC and BIC need")
     size, deviance = likelihood.n_parameters, -2 * likelihood.log_prob(solution.params)
-    return Criteria(size, deviance + 2 * size, deviance + size * float(np.log(problem.points.count)))
+    return Criteria(
+        size, deviance + 2 * size, deviance + size * float(np.log(problem.points.count))
+    )
 
 
 def difference(first: Solution, second: Solution) -> str | None:
@@ -52,7 +64,9 @@ def difference(first: Solution, second: Solution) -> str | None:
     if method != second.likelihood.method:
         return "method"
     if statistic.scatter != "output" or method == "integral":
-        if statistic.scatter != "normal" and not np.array_equal(one.uncertain[:-1], other.uncertain[:-1]):
+        if statistic.scatter != "normal" and not np.array_equal(
+            one.uncertain[:-1], other.uncertain[:-1]
+        ):
             return "choice of slop"
     if method == "integral":
         return None

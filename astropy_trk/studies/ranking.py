@@ -47,8 +47,14 @@ def rank_all(fits: Sequence[Fit]) -> list[Cells]:
             )
     for (index,) in (group for group in groups if len(group) == 1):
         solution, score = sound[index]
-        reasons = dict.fromkeys(difference(solution, s) or "" for i, (s, _) in sound.items() if i != index)
-        why = f"the others differ in {', or in '.join(reasons)}" if reasons else "there is no other fit to rank it against"
+        reasons = dict.fromkeys(
+            difference(solution, s) or "" for i, (s, _) in sound.items() if i != index
+        )
+        why = (
+            f"the others differ in {', or in '.join(reasons)}"
+            if reasons
+            else "there is no other fit to rank it against"
+        )
         # Beside the criteria of other fits, these would invite the very comparison refused.
         rows[index] = (_cells(**score._asdict()) if len(fits) == 1 else {}) | _unranked(why)
     return rows
@@ -59,7 +65,9 @@ def _to_rank(fit: Fit, fits: Sequence[Fit]) -> Solution:
     if not fit.record.converged:
         raise ValueError("it did not converge")
     rivals = [other for other in fits if other is not fit and _may_integrate(other)]
-    needs_integral = fit.record.statistic == "trk" or any(r.record.statistic == "trk" for r in rivals)
+    needs_integral = fit.record.statistic == "trk" or any(
+        r.record.statistic == "trk" for r in rivals
+    )
     if fit.record.method == "integral" or not (_may_integrate(fit) and rivals and needs_integral):
         return fit.solution
     if not (solution := solve(fit.solution.problem, "integral")).converged:

@@ -56,7 +56,9 @@ def try_refit(original: Fit, data: Dataset) -> Outcome:
         return failure(original, record.message)
     # What these data leave open would otherwise keep its starting value.
     is_open = [p.name in record.undetermined or p.state == "tied" for p in record.parameters]
-    values = np.where(np.isnan(record.stds) & is_open & bool(record.undetermined), np.nan, record.values)
+    values = np.where(
+        np.isnan(record.stds) & is_open & bool(record.undetermined), np.nan, record.values
+    )
     return Outcome(values, record.stds, found.solution.scales, True, record.message)
 
 

@@ -73,7 +73,9 @@ def bootstrap(
     outcomes = run_all(partial(_draw, fit), spawn_seeds(seed, n), executor, progress, "bootstrap")
     warn_of_losses(outcomes, "are masked")
     values, _, factors, converged, messages = map(np.array, zip(*outcomes))
-    columns = {p.name: column(values[:, fit.record.index(p.name)], p.unit) for p in fit.record.shown}
+    columns = {
+        p.name: column(values[:, fit.record.index(p.name)], p.unit) for p in fit.record.shown
+    }
     columns |= scale_columns(fit, factors)
     return make_table(columns | {"converged": converged, "message": messages}, result.statistic)
 
@@ -92,4 +94,6 @@ def _draw(fit: Fit, seed: np.random.SeedSequence) -> Outcome:
         return try_refit(fit, data.take(rows))
     # A convolved model needs its whole grid, so each row is weighted by how often it was drawn.
     counts = np.bincount(rows, minlength=len(data)).astype(float)
-    return try_refit(fit, replace(data, weights=counts * (1 if data.weights is None else data.weights)))
+    return try_refit(
+        fit, replace(data, weights=counts * (1 if data.weights is None else data.weights))
+    )

@@ -35,7 +35,9 @@ class Scenario:
     def draw(self, seed: np.random.SeedSequence) -> Dataset:
         """Return one simulated data set."""
         random, problem = np.random.default_rng(seed), self.likelihood.problem
-        values = problem.start.scaling.restore(self.likelihood.simulate(self.params, self.inputs, random))
+        values = problem.start.scaling.restore(
+            self.likelihood.simulate(self.params, self.inputs, random)
+        )
         data, exact = problem.data, np.flatnonzero(~problem.uncertain[:-1])
         values[exact] = data.values[exact]
         limit = np.zeros_like(values)
@@ -57,8 +59,12 @@ def build_scenario(fit: Fit, axes: Array) -> Scenario:
     statistic = STATISTICS["d05"] if fitted.method == "tangent" else fitted.statistic
 
     def likelihood_of(data: Dataset) -> Likelihood:
-        points = problem.start.scaling.points(data, problem.points.atypical, problem.points.precision)
-        return replace(fitted, problem=replace(problem.with_points(points), data=data), statistic=statistic)
+        points = problem.start.scaling.points(
+            data, problem.points.atypical, problem.points.precision
+        )
+        return replace(
+            fitted, problem=replace(problem.with_points(points), data=data), statistic=statistic
+        )
 
     leverage = fitted.leverage(params)
     if not leverage[axes].all():
@@ -116,7 +122,11 @@ def _with_errors_on_limits(data: Dataset) -> Dataset:
 
 def _true_inputs(fit: Fit, likelihood: Likelihood, slop: Array) -> Array:
     """Return true inputs that noise will spread as widely as the measured ones."""
-    points, loose, best = likelihood.points, likelihood.problem.uncertain[:-1], fit.solution.minimum.params
+    points, loose, best = (
+        likelihood.points,
+        likelihood.problem.uncertain[:-1],
+        fit.solution.minimum.params,
+    )
     measured = points.coords[:-1].copy()
     if not loose.any():
         return measured
@@ -128,7 +138,9 @@ def _true_inputs(fit: Fit, likelihood: Likelihood, slop: Array) -> Array:
         step = np.clip(np.nan_to_num(tangent.residual / tangent.slopes[axis])[0], -room, room)
         measured[axis] += np.where(step * points.limit[axis] < 0, step, 0.0)  # type: ignore[index]
     factors = 1.0 if points.slop_factor is None else points.slop_factor
-    noise = np.diag((points.variance + slop[:, None] * factors)[:, points.is_informative].mean(axis=1))
+    noise = np.diag(
+        (points.variance + slop[:, None] * factors)[:, points.is_informative].mean(axis=1)
+    )
     for (i, j), covariance in points.cross.items():
         noise[i, j] = noise[j, i] = covariance.mean()
     noise = noise[:-1, :-1][loose][:, loose]

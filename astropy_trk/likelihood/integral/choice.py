@@ -86,7 +86,9 @@ def candidate_populations(problem: Problem) -> list[Population]:
         trend, values = _trend(values, np.array(axes.standard(points.coords, exact)), count)
 
     def scored(deviance: float, population: Population) -> _Candidate:
-        return _Candidate(deviance * count / len(points) + complexity(population, count), population)
+        return _Candidate(
+            deviance * count / len(points) + complexity(population, count), population
+        )
 
     def mixture(size: int) -> _Candidate:
         deviance, *parts = fit_mixture(values, errors, size)
@@ -99,7 +101,9 @@ def candidate_populations(problem: Problem) -> list[Population]:
         order = np.argsort(values[0])
         x, splines = values[0, order], []
         for n_knots in (n for n in _KNOTS if n <= max(most, 2) and _has_knots(x, n)):
-            splines.append(scored(*_fit_spline(EdgedSpline(problem, axes, x, errors[0, order], n_knots), x)))
+            splines.append(
+                scored(*_fit_spline(EdgedSpline(problem, axes, x, errors[0, order], n_knots), x))
+            )
             if splines[-1].score > min(spline.score for spline in splines):
                 break
         found += splines

@@ -21,22 +21,35 @@ class ClosedForm:
     def __init__(self, likelihood: Likelihood, population: Mixture, axes: list[int]) -> None:
         self._likelihood, self._population, self._axes = likelihood, population, axes
 
-    def terms(self, params: Array, coefficients: Array, points: Points, limited: int | None) -> Array:
+    def terms(
+        self, params: Array, coefficients: Array, points: Points, limited: int | None
+    ) -> Array:
         """Return the (K, N) values of -2 ln of the density."""
         axes, regressors = self._axes, self._regressors(points)
         kernel = Kernel(points, self._likelihood.scatter(params), axes, limited)
         exponents = []
-        for mean, covariance, fraction in zip(*(a.swapaxes(0, 1) for a in self._moments(params, coefficients))):
-            means = mean.swapaxes(0, 1) if len(regressors) == 1 else mean.swapaxes(0, 1) @ regressors
+        for mean, covariance, fraction in zip(
+            *(a.swapaxes(0, 1) for a in self._moments(params, coefficients))
+        ):
+            means = (
+                mean.swapaxes(0, 1) if len(regressors) == 1 else mean.swapaxes(0, 1) @ regressors
+            )
             offsets = {axis: points.coords[axis] - own for axis, own in zip(axes, means)}
-            more = {(a, b): covariance[:, i, j, None] for i, a in enumerate(axes) for j, b in enumerate(axes) if a <= b}
+            more = {
+                (a, b): covariance[:, i, j, None]
+                for i, a in enumerate(axes)
+                for j, b in enumerate(axes)
+                if a <= b
+            }
             rest, misfit = kernel.exponent(offsets, more)
             exponents.append(misfit * misfit + rest)
             if self._population.count > 1:
                 exponents[-1] -= 2 * fraction[:, None]
         return add_densities(exponents)
 
-    def derivatives(self, params: Array, index: Array, chunks: list[tuple[Points, Array]]) -> Derivatives:
+    def derivatives(
+        self, params: Array, index: Array, chunks: list[tuple[Points, Array]]
+    ) -> Derivatives:
         """Return one vector's derivatives, for rows with their weights and no limits or factors.
 
         A row's term reads only a Gaussian's mean A z, for regressors z, and its covariance M. Its
@@ -48,19 +61,25 @@ class ClosedForm:
             trials = np.tile(params, (len(moved[0]), 1))
             trials[:, index] = np.concatenate(moved, axis=1)[:, :, 0]
             means, covariances, fractions = self._moments(trials, likelihood.coefficients(trials))
-            covariances[..., range(size), range(size)] += likelihood.slop_variances(trials)[:, None, self._axes]
+            covariances[..., range(size), range(size)] += likelihood.slop_variances(trials)[
+                :, None, self._axes
+            ]
             joined = np.concatenate([means, covariances], axis=3).reshape(*fractions.shape, -1)
             return np.concatenate([joined, -2 * fractions[..., None]], axis=2)
 
         bounds = likelihood.parameters.lower[index], likelihood.parameters.upper[index]
-        steps = STEP * np.minimum(likelihood.parameters.max_step[index], (bounds[1] - bounds[0]) / 2)
+        steps = STEP * np.minimum(
+            likelihood.parameters.max_step[index], (bounds[1] - bounds[0]) / 2
+        )
         values, first, second = differentiate(moments, params[index, None, None], steps, *bounds)
         total = Derivatives(np.zeros(()), np.zeros(len(index)), np.zeros((len(index), len(index))))
         for points, weights in chunks:
             self._add(total, points, weights, Derivatives(values, first, second))
         return total
 
-    def _add(self, total: Derivatives, points: Points, weights: Array, moments: Derivatives) -> None:
+    def _add(
+        self, total: Derivatives, points: Points, weights: Array, moments: Derivatives
+    ) -> None:
         size, regressors, count = len(self._axes), self._regressors(points), len(points)
         no_slop: Any = self._likelihood.scatter(np.zeros((1, self._likelihood.parameters.size)))
         errors, split = Kernel(points, no_slop, self._axes, None).matrix()[:, :, 0], len(regressors)
@@ -76,19 +95,27 @@ class ClosedForm:
         total.value[...] += terms @ weights
         for number, ((precision, pulls), exponent) in enumerate(zip(parts, exponents)):
             share = relative_density(terms - exponent) if len(parts) > 1 else 1.0
-            own, first, both = share * weights, moments.gradient[:, number], np.concatenate([regressors, pulls])
+            own, first, both = (
+                share * weights,
+                moments.gradient[:, number],
+                np.concatenate([regressors, pulls]),
+            )
             local = np.ones((first.shape[1], count))
             by_entry = local[:-1].reshape(size, -1, count)
             np.multiply(pulls[:, None], -2 * regressors, out=by_entry[:, :split])
             np.subtract(precision, pulls[:, None] * pulls, out=by_entry[:, split:])
             summed, weighted = local @ own, (precision * own).reshape(-1, count)
-            products = (weighted @ (both[:, None] * both).reshape(-1, count).T).reshape(size, size, len(both), -1)
+            products = (weighted @ (both[:, None] * both).reshape(-1, count).T).reshape(
+                size, size, len(both), -1
+            )
             squares = (weighted @ precision.reshape(-1, count).T).reshape(size, size, size, size)
             products = 2 * products
             products[:, :, split:, split:] -= squares
             bend = products.swapaxes(1, 2).reshape(first.shape[1] - 1, -1)
             total.gradient[:] += first @ summed
-            total.hessian[:] += first[:, :-1] @ bend @ first[:, :-1].T + moments.hessian[:, :, number] @ summed
+            total.hessian[:] += (
+                first[:, :-1] @ bend @ first[:, :-1].T + moments.hessian[:, :, number] @ summed
+            )
             if len(parts) > 1:
                 gradient = first @ local
                 total.hessian[:] -= 0.5 * (gradient * own) @ gradient.T
@@ -102,7 +129,10 @@ class ClosedForm:
 
     def _moments(self, params: Array, plane: Array) -> tuple[Array, Array, Array]:
         """Return the true positions' means and covariances, as `Mixture.gaussians` does."""
-        coordinates, axes = params[:, self._likelihood.parameters["population"]], self._population.axes
+        coordinates, axes = (
+            params[:, self._likelihood.parameters["population"]],
+            self._population.axes,
+        )
         means, covariances, fractions = self._population.gaussians(coordinates)
         size = len(axes.latent)
         if len(self._axes) == size:

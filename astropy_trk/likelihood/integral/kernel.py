@@ -52,7 +52,9 @@ class Kernel(NamedTuple):
         """Return the entries, on and above the diagonal, that are not zero."""
         entries = {pair: c for pair, c in self.points.cross.items() if set(pair) <= set(self.axes)}
         for axis in self.axes:
-            entries[axis, axis] = self.points.variance[axis] + self.scatter.variances[axis] * self._factor(axis)
+            entries[axis, axis] = self.points.variance[axis] + self.scatter.variances[
+                axis
+            ] * self._factor(axis)
         return entries
 
     def matrix(self) -> Array:
@@ -64,7 +66,9 @@ class Kernel(NamedTuple):
             matrix[i, j] = matrix[j, i] = value
         return matrix
 
-    def exponent(self, offsets: Mapping[int, Array], more: Mapping | None = None) -> tuple[Array, Any]:
+    def exponent(
+        self, offsets: Mapping[int, Array], more: Mapping | None = None
+    ) -> tuple[Array, Any]:
         """Return -2 ln of the density, as a rest and the output's misfit, whose square adds to it.
 
         Each axis is taken given those before it, with a limit last. ``more`` adds to the covariance.
@@ -80,7 +84,9 @@ class Kernel(NamedTuple):
         for count, axis in enumerate(order):
             offset, variance, nu = offsets[axis], entries[axis, axis], self.scatter.nu
             shift = None if points.shift is None else points.shift[axis]
-            parts = self.scatter.skewed_parts(axis, points.variance[axis], shift, self._factor(axis))
+            parts = self.scatter.skewed_parts(
+                axis, points.variance[axis], shift, self._factor(axis)
+            )
             mean, spread = sum(part.mean for part in parts), variance
             if nu is not None and count:
                 # Under heavy tails, a point that is far off on one axis may well be on the next.
@@ -92,12 +98,22 @@ class Kernel(NamedTuple):
                 # A correlation stretches the distribution about its mean, and keeps its shape.
                 standard = [part.times(marginal[axis, axis] ** -0.5) for part in parts]
                 shapes = combine_splits(standard, mean * variance**-0.5) if parts else []
-                side = points.limit[axis] if axis == self.limited and points.limit is not None else None
+                side = (
+                    points.limit[axis]
+                    if axis == self.limited and points.limit is not None
+                    else None
+                )
                 term = standard_penalty(z, shapes, nu, side)
                 if is_output:
                     misfit = np.sqrt(np.maximum(term, 0.0))
-                    misfit, term = misfit if side is not None else np.copysign(misfit, z), np.minimum(term, 0.0)
-                rest, squares = rest + term, squares + (0.0 if nu is None else offset * offset / variance)
+                    misfit, term = (
+                        misfit if side is not None else np.copysign(misfit, z),
+                        np.minimum(term, 0.0),
+                    )
+                rest, squares = (
+                    rest + term,
+                    squares + (0.0 if nu is None else offset * offset / variance),
+                )
             elif is_output:
                 misfit = z
             else:
@@ -111,7 +127,9 @@ class Kernel(NamedTuple):
                         entries[j, k] = entries.get((j, k), 0.0) - gain * later[k]
         return rest + np.log(determinant), misfit
 
-    def derivatives(self, offsets: Mapping[int, Array], variables: list[Variable]) -> tuple[Any, dict]:
+    def derivatives(
+        self, offsets: Mapping[int, Array], variables: list[Variable]
+    ) -> tuple[Any, dict]:
         """Return the exponent's first derivatives, and its second by pairs (i, j) with j <= i."""
         pairs = [(i, j) for i in range(len(variables)) for j in range(i + 1)]
         if not self.is_gaussian or self.limited is not None:
@@ -127,7 +145,9 @@ class Kernel(NamedTuple):
             for i in {axis for _, axis in variables}
         }
         gradient = [
-            -2 * pulls[i] if kind == "height" else (precision[i, i] - pulls[i] ** 2) * self._factor(i)
+            -2 * pulls[i]
+            if kind == "height"
+            else (precision[i, i] - pulls[i] ** 2) * self._factor(i)
             for kind, i in variables
         ]
         hessian = {}
@@ -141,10 +161,14 @@ class Kernel(NamedTuple):
             elif other == "height":
                 hessian[pair] = (2 * entry * self._factor(i)) * pulls[i]
             else:
-                hessian[pair] = (2 * pulls[i] * pulls[j] - entry) * (entry * self._factor(i) * self._factor(j))
+                hessian[pair] = (2 * pulls[i] * pulls[j] - entry) * (
+                    entry * self._factor(i) * self._factor(j)
+                )
         return gradient, hessian
 
-    def _differences(self, offsets: Mapping[int, Array], variables: list[Variable]) -> tuple[Array, Array]:
+    def _differences(
+        self, offsets: Mapping[int, Array], variables: list[Variable]
+    ) -> tuple[Array, Array]:
         entries, scatter, output = self.covariance(), self.scatter, self.points.n_axes - 1
         values, steps, lower = [], [], []
         for kind, axis in variables:
@@ -154,7 +178,10 @@ class Kernel(NamedTuple):
                 value, factor = scatter.variances[axis], self._factor(axis)
                 step = entries[axis, axis] / np.where(factor > 0, factor, 1.0)
             else:
-                value, step = 1 / scatter.nu if kind == "tails" else (scatter.asymmetry or [])[axis], 1.0
+                value, step = (
+                    1 / scatter.nu if kind == "tails" else (scatter.asymmetry or [])[axis],
+                    1.0,
+                )
             values.append(np.atleast_2d(value + 0 * step))
             steps.append(STEP * np.asarray(step))
             lower.append(0.0 if kind == "slop" else -np.inf)
@@ -166,8 +193,12 @@ class Kernel(NamedTuple):
                 return given and [at.get((kind, axis), value) for axis, value in enumerate(given)]
 
             nu = 1 / at["tails", 0] if ("tails", 0) in at else scatter.nu
-            varied = Scatter(per_axis("slop", scatter.variances), per_axis("asymmetry", scatter.asymmetry), nu)
-            own = {**offsets, output: -at["height", output]} if ("height", output) in at else offsets
+            varied = Scatter(
+                per_axis("slop", scatter.variances), per_axis("asymmetry", scatter.asymmetry), nu
+            )
+            own = (
+                {**offsets, output: -at["height", output]} if ("height", output) in at else offsets
+            )
             rest, misfit = self._replace(scatter=varied).exponent(own)
             return np.broadcast_arrays(rest + misfit * misfit, *moved)[0]
 

@@ -64,14 +64,18 @@ class IntegralLikelihood(Likelihood):
 
     @property
     def cost(self) -> int:
-        return len(self.points) * (2 * self.population.count if self._is_closed(True) else 4 * self._entries_per_row)
+        return len(self.points) * (
+            2 * self.population.count if self._is_closed(True) else 4 * self._entries_per_row
+        )
 
     @cached_property
     def noise(self) -> float:
         points = self.points
         if self._is_closed(True) and points.limit is None and points.slop_factor is None:
             return super().noise + 1e-10 * len(points)
-        is_smooth = points.shift is None and "asymmetry" not in self.parameters and points.n_axes == 2
+        is_smooth = (
+            points.shift is None and "asymmetry" not in self.parameters and points.n_axes == 2
+        )
         return super().noise + (_SMOOTH_ERROR if is_smooth else _ROUGH_ERROR) * np.sqrt(len(points))
 
     def derivatives(self, params: Array, index: Array) -> Derivatives:
@@ -90,9 +94,17 @@ class IntegralLikelihood(Likelihood):
     def positions(self, params: Array) -> Array:
         """Return the mean of each point's true position."""
         if len(self.population.axes.latent) > MOST_LATENT:
-            return TangentLikelihood(self.problem, self.parameters, STATISTICS["d05"]).positions(params)
-        found, coefficients, start = np.empty((self.points.n_axes, len(params), len(self.points))), self.coefficients(params), 0
-        for chunk in self._pieces(self._widened, EVEN_NODES * line_count(len(self.population.axes.latent))):
+            return TangentLikelihood(self.problem, self.parameters, STATISTICS["d05"]).positions(
+                params
+            )
+        found, coefficients, start = (
+            np.empty((self.points.n_axes, len(params), len(self.points))),
+            self.coefficients(params),
+            0,
+        )
+        for chunk in self._pieces(
+            self._widened, EVEN_NODES * line_count(len(self.population.axes.latent))
+        ):
             for rows, points, limited in _kinds(chunk):
                 nodes = self._quadrature(True, params, coefficients, points, limited)
                 found[..., start : start + len(chunk)][..., rows] = nodes.positions()
@@ -103,13 +115,26 @@ class IntegralLikelihood(Likelihood):
         """A sample that was cut is drawn from its parent, whose true inputs replace those given."""
         if not self.population.is_cut:
             return super().simulate(params, inputs, random)
-        (axis,), density = self.population.axes.latent, self.population.density(params[None, self.parameters["population"]])
-        (low, high), mean, width = self._cut, density.mean[0, 0, 0], np.sqrt(density.covariance[0, 0, 0])
-        margin = 5 * np.sqrt(self.points.variance[axis] + self.slop_variances(params[None])[0, axis])
-        parent = stats.truncnorm((low - margin - mean) / width, (high + margin - mean) / width, mean, width)
+        (axis,), density = (
+            self.population.axes.latent,
+            self.population.density(params[None, self.parameters["population"]]),
+        )
+        (low, high), mean, width = (
+            self._cut,
+            density.mean[0, 0, 0],
+            np.sqrt(density.covariance[0, 0, 0]),
+        )
+        margin = 5 * np.sqrt(
+            self.points.variance[axis] + self.slop_variances(params[None])[0, axis]
+        )
+        parent = stats.truncnorm(
+            (low - margin - mean) / width, (high + margin - mean) / width, mean, width
+        )
         inputs, kept = inputs.copy(), np.full(self.points.coords.shape, np.nan)
         for _ in range(_REDRAWS):
-            if not (missing := ~((low <= kept[axis]) & (kept[axis] <= high) & np.isfinite(kept[-1]))).any():
+            if not (
+                missing := ~((low <= kept[axis]) & (kept[axis] <= high) & np.isfinite(kept[-1]))
+            ).any():
                 break
             inputs[axis] = parent.rvs(random_state=random)
             kept[:, missing] = super().simulate(params, inputs, random)[:, missing]
@@ -120,20 +145,31 @@ class IntegralLikelihood(Likelihood):
         if points.weights is not None:
             terms += (1 / points.weights - 1) * self._densities(False, params, coefficients, points)
         if self.population.is_cut:
-            terms += self._cut_terms([*params[:, self._cut_reads].T[:, :, None]], points) / points.row_weights
+            terms += (
+                self._cut_terms([*params[:, self._cut_reads].T[:, :, None]], points)
+                / points.row_weights
+            )
         return terms
 
     def _constants(self, params: Array) -> tuple[Any, Any]:
         points, axes = self.points, self._axes(True)
-        measured = np.ones((len(axes), len(points))) if points.limit is None else 1.0 * (points.limit[axes] == 0)
+        measured = (
+            np.ones((len(axes), len(points)))
+            if points.limit is None
+            else 1.0 * (points.limit[axes] == 0)
+        )
         measured[:-1] /= points.row_weights
-        return 2 * np.log(self.problem.start.scaling.unit[axes]) @ measured, LOG_2PI * measured.sum(axis=0)
+        return 2 * np.log(self.problem.start.scaling.unit[axes]) @ measured, LOG_2PI * measured.sum(
+            axis=0
+        )
 
     def _axes(self, with_output: bool) -> list[int]:
         return self.population.axes.latent + [self.points.n_axes - 1] * with_output
 
     def _is_closed(self, with_output: bool) -> bool:
-        is_gaussian = self.points.shift is None and not self.parameters.mask("asymmetry", "tails").any()
+        is_gaussian = (
+            self.points.shift is None and not self.parameters.mask("asymmetry", "tails").any()
+        )
         is_straight = isinstance(self.relation, Plane) or not with_output
         return is_gaussian and is_straight and isinstance(self.population, Mixture)
 
@@ -141,22 +177,43 @@ class IntegralLikelihood(Likelihood):
         assert isinstance(self.population, Mixture)
         return ClosedForm(self, self.population, self._axes(with_output))
 
-    def _quadrature(self, with_output: bool, params: Array, coefficients: Array, points: Points, limited: int | None) -> Quadrature:
+    def _quadrature(
+        self,
+        with_output: bool,
+        params: Array,
+        coefficients: Array,
+        points: Points,
+        limited: int | None,
+    ) -> Quadrature:
         if (count := len(self.population.axes.latent)) > MOST_LATENT:
             raise ValueError(
                 f"The integral takes at most {MOST_LATENT} uncertain inputs, not {count}, unless the "
                 "model is a plane with plain Gaussian errors. Use method='tangent'."
             )
-        return Quadrature(self, self.population, self._axes(with_output), params, coefficients, points, limited)
+        return Quadrature(
+            self, self.population, self._axes(with_output), params, coefficients, points, limited
+        )
 
-    def _densities(self, with_output: bool, params: Array, coefficients: Array, chunk: Points) -> Array:
+    def _densities(
+        self, with_output: bool, params: Array, coefficients: Array, chunk: Points
+    ) -> Array:
         """Return -2 ln of each row's density, on the latent inputs and perhaps the output."""
         parts = []
         for rows, points, limited in _kinds(chunk, with_output):
             if self._is_closed(with_output):
-                parts.append((rows, self._closed_form(with_output).terms(params, coefficients, points, limited)))
+                parts.append(
+                    (
+                        rows,
+                        self._closed_form(with_output).terms(params, coefficients, points, limited),
+                    )
+                )
             else:
-                parts.append((rows, self._quadrature(with_output, params, coefficients, points, limited).terms))
+                parts.append(
+                    (
+                        rows,
+                        self._quadrature(with_output, params, coefficients, points, limited).terms,
+                    )
+                )
         if len(parts) == 1:
             return parts[0][1]
         terms = np.empty((len(params), len(chunk)))
@@ -171,10 +228,16 @@ class IntegralLikelihood(Likelihood):
             for chunk in self._chunks:
                 for _, points, limited in _kinds(chunk, with_output):
                     weights = points.row_weights if with_output else 1 - points.row_weights
-                    if self._is_closed(with_output) and limited is None and points.slop_factor is None:
+                    if (
+                        self._is_closed(with_output)
+                        and limited is None
+                        and points.slop_factor is None
+                    ):
                         plain.append((points, weights))
                     else:
-                        nodes = self._quadrature(with_output, params[None], coefficients, points, limited)
+                        nodes = self._quadrature(
+                            with_output, params[None], coefficients, points, limited
+                        )
                         yield nodes.derivatives(index, weights)
             if plain:
                 yield self._closed_form(with_output).derivatives(params, index, plain)
@@ -182,7 +245,9 @@ class IntegralLikelihood(Likelihood):
             reads, (axis,) = self._cut_reads, self.population.axes.latent
             steps = STEP * np.array([1.0, params[reads[1]], self.population.axes.spread[axis] ** 2])
             value, gradient, hessian = differentiate(
-                lambda moved: self._cut_terms(moved, self._widened).sum(axis=-1), params[reads, None], steps
+                lambda moved: self._cut_terms(moved, self._widened).sum(axis=-1),
+                params[reads, None],
+                steps,
             )
             spread = 1.0 * (reads[:, None] == index)
             yield Derivatives(value, gradient @ spread, spread.T @ hessian @ spread)
@@ -191,19 +256,25 @@ class IntegralLikelihood(Likelihood):
     def _cut_reads(self) -> Array:
         """The places of the population's two coordinates, and of the slop on x."""
         start = self.parameters["population"].start
-        return np.array([start, start + 1, self.parameters["slop"].start + self.population.axes.latent[0]])
+        return np.array(
+            [start, start + 1, self.parameters["slop"].start + self.population.axes.latent[0]]
+        )
 
     @cached_property
     def _cut(self) -> tuple[float, float]:
         points, (axis,) = self.points, self.population.axes.latent
-        x = points.coords[axis, np.sqrt(points.variance[axis]) <= np.ptp(points.typical.coords[axis])]
+        x = points.coords[
+            axis, np.sqrt(points.variance[axis]) <= np.ptp(points.typical.coords[axis])
+        ]
         return x.min(), x.max()
 
     def _cut_terms(self, variables: list[Array], points: Points) -> Array:
         """Return 2 ln of the chance that each row was measured within the sample's range."""
         axes, (tilt, precision, slop) = self.population.axes, variables
         (axis,) = axes.latent
-        noise = points.variance[axis] + slop * (1.0 if points.slop_factor is None else points.slop_factor[axis])
+        noise = points.variance[axis] + slop * (
+            1.0 if points.slop_factor is None else points.slop_factor[axis]
+        )
         ends = (np.array(self._cut) - axes.centre[axis]) / axes.spread[axis]
         return 2 * CutGaussian.log_chance(tilt, precision, noise / axes.spread[axis] ** 2, ends)
 
@@ -223,9 +294,13 @@ class IntegralLikelihood(Likelihood):
         """The points, with no error bar so small that nodes could not find it."""
         points, start = self.points, self.problem.start
         variance = (start.normal**2 * points.variance).sum(axis=0)
-        variance = np.where(variance > 0, variance, max(start.scatter, 1e-7 * points.spread[-1]) ** 2)
+        variance = np.where(
+            variance > 0, variance, max(start.scatter, 1e-7 * points.spread[-1]) ** 2
+        )
         least = np.minimum((variance / start.normal**2).min(axis=1), 1e-2 * points.spread**2)
-        return replace(points, variance=np.maximum(points.variance, _LEAST_ERROR**2 * least[:, None]))
+        return replace(
+            points, variance=np.maximum(points.variance, _LEAST_ERROR**2 * least[:, None])
+        )
 
 
 def _kinds(points: Points, with_output: bool = True) -> list[tuple[Any, Points, int | None]]:

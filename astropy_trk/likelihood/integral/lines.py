@@ -63,13 +63,17 @@ def lay_lines(
     """
     points, latent, size = kernel.points, axes.latent, len(axes.latent)
     regressors = np.array([np.ones(len(points)), *axes.standard(points.coords, axes.exact)])
-    gap = (density.mean[vectors].transpose(1, 2, 0) * regressors).sum(axis=1) - points.coords[latent]
+    gap = (density.mean[vectors].transpose(1, 2, 0) * regressors).sum(axis=1) - points.coords[
+        latent
+    ]
     covariance, errors = density.covariance[vectors].transpose(1, 2, 0), kernel.matrix()
     prior = invert(covariance)[0]
     if kernel.limited is not None:
         # A limit says next to nothing about where the point is.
         place = kernel.axes.index(kernel.limited)
-        errors[place, place] += 1e6 * (covariance[place, place] if place < size else errors[place, place] + 1)
+        errors[place, place] += 1e6 * (
+            covariance[place, place] if place < size else errors[place, place] + 1
+        )
     # Where the inputs and the population alone put the point.
     wide = prior + invert(errors[:size, :size])[0]
     pull = (prior * gap).sum(axis=1)
@@ -84,7 +88,13 @@ def lay_lines(
     if size == 1:
         width = precision[0, 0] ** -0.5
         finest = np.where(density.narrowest[vectors] < width, density.narrowest[vectors], np.inf)
-        return Lines(np.arange(len(width)), None, None, 1.0, Windows(centre[0], _WINDOW * width, reach, finest, is_tight))
+        return Lines(
+            np.arange(len(width)),
+            None,
+            None,
+            1.0,
+            Windows(centre[0], _WINDOW * width, reach, finest, is_tight),
+        )
 
     if kernel.limited in latent:
         slopes = np.eye(size)[latent.index(kernel.limited)][:, None] + 0 * gap
@@ -99,13 +109,27 @@ def lay_lines(
         middle = ((start[:, None] - offset) * stiffness[:, None]).sum(axis=0) * width**2
     reach = reach / np.linalg.norm(direction, axis=0)
     volume = np.abs(np.linalg.det(basis.transpose(2, 0, 1)))
-    windows = Windows(middle.ravel(), *np.tile([_WINDOW * width, reach, np.inf + reach], count), is_tight)  # type: ignore[call-arg]
+    windows = Windows(
+        middle.ravel(), *np.tile([_WINDOW * width, reach, np.inf + reach], count), is_tight
+    )  # type: ignore[call-arg]
     owner = np.tile(np.arange(len(reach)), count)
-    return Lines(owner, offset.reshape(size, -1), np.tile(direction, count), (weights * volume).ravel(), windows)
+    return Lines(
+        owner,
+        offset.reshape(size, -1),
+        np.tile(direction, count),
+        (weights * volume).ravel(),
+        windows,
+    )
 
 
 def _peak(
-    kernel: Kernel, surface: Callable, errors: Array, prior: Array, pull: Array, at: Array, steps: int
+    kernel: Kernel,
+    surface: Callable,
+    errors: Array,
+    prior: Array,
+    pull: Array,
+    at: Array,
+    steps: int,
 ) -> tuple[Array, Array, Array]:
     """Return the integrand's peak, its precision there and the surface's slopes, by Gauss-Newton."""
     size, inverse, nu = len(at), invert(errors)[0], kernel.scatter.nu
@@ -116,7 +140,9 @@ def _peak(
         height, slopes = surface(at)
         defined = np.isfinite(height + slopes.sum(axis=0))
         design[size] = np.where(defined, slopes, 0.0)
-        measured[size] = np.where(defined, kernel.points.coords[-1] - height + (slopes * at).sum(axis=0), 0.0)
+        measured[size] = np.where(
+            defined, kernel.points.coords[-1] - height + (slopes * at).sum(axis=0), 0.0
+        )
         weighted = np.einsum("abm,bim->aim", inverse * weight, design)
         precision = prior + np.einsum("aim,ajm->ijm", design, weighted)
         at = (invert(precision)[0] * (pull + weighted[size] * measured[size])).sum(axis=1)
@@ -153,7 +179,9 @@ def _across(size: int, nu: Any) -> tuple[Array, Array]:
     # The same quantiles, of the Student's t that the tails leave along the surface.
     distinct, place = np.unique(np.round(nu + 1, 6), return_inverse=True)
     nodes = special.stdtrit(distinct, special.ndtr(nodes))
-    log_density = -(distinct + 1) / 2 * np.log1p(nodes**2 / distinct) - special.betaln(0.5, distinct / 2)
+    log_density = -(distinct + 1) / 2 * np.log1p(nodes**2 / distinct) - special.betaln(
+        0.5, distinct / 2
+    )
     weights = weights * np.sqrt(distinct) * np.exp(-log_density - LOG_2PI / 2)
     return nodes[..., place], weights.prod(axis=0)[:, place]
 
@@ -169,7 +197,11 @@ def sharp_features(
     grid, step = np.linspace(low.min(), high.max(), _SCAN, retstep=True)
     second = np.diff(curve(grid), 2)
     third = np.diff(second)
-    fourth, third, second = np.abs(np.diff(third)), np.abs(third[:, 1:] + third[:, :-1]) / 2, np.abs(second[:, 1:-1])
+    fourth, third, second = (
+        np.abs(np.diff(third)),
+        np.abs(third[:, 1:] + third[:, :-1]) / 2,
+        np.abs(second[:, 1:-1]),
+    )
     cells = np.maximum(np.sqrt(second / fourth), third / fourth)
     widths = np.where(fourth * (1 + cells**4) > _NOTICEABLE * noise, cells * step, np.inf)
     if (undefined := ~np.isfinite(fourth)).any():

@@ -41,11 +41,19 @@ class Mixture(Population):
     """
 
     def __init__(
-        self, problem: Problem, axes: Axes, means: Array, covariances: Array, fractions: Array, trend: Array | None
+        self,
+        problem: Problem,
+        axes: Axes,
+        means: Array,
+        covariances: Array,
+        fractions: Array,
+        trend: Array | None,
     ) -> None:
         count, size = means.shape
         self._below, self._has_trend = np.tril_indices(size, -1), trend is not None
-        self._sizes = np.cumsum([count * size, count * size, count * len(self._below[0]), count - 1])
+        self._sizes = np.cumsum(
+            [count * size, count * size, count * len(self._below[0]), count - 1]
+        )
         self._first = means, covariances, fractions, np.zeros(0) if trend is None else trend
         start = self._pack(*self._first)
         # Keeping each Gaussian near the data makes its posterior proper, even if it is empty.
@@ -62,7 +70,13 @@ class Mixture(Population):
 
     def _pack(self, means: Array, covariances: Array, fractions: Array, trend: Array) -> Array:
         roots = np.linalg.cholesky(covariances)
-        parts = means, roots.diagonal(0, 1, 2), roots[:, *self._below], np.log(fractions[1:] / fractions[0]), trend
+        parts = (
+            means,
+            roots.diagonal(0, 1, 2),
+            roots[:, *self._below],
+            np.log(fractions[1:] / fractions[0]),
+            trend,
+        )
         return np.concatenate([part.ravel() for part in parts])
 
     def _unpack(self, coordinates: Array) -> tuple[Array, Array, Array]:
@@ -70,7 +84,10 @@ class Mixture(Population):
         means, widths, shears, odds, trend = np.split(coordinates, self._sizes, axis=1)
         shape = len(coordinates), self.count, len(self.axes.latent)
         lines, roots = np.zeros((*shape, 1 + len(self.axes.exact))), np.zeros((*shape, shape[2]))
-        lines[..., 0], roots[..., range(shape[2]), range(shape[2])] = means.reshape(shape), widths.reshape(shape)
+        lines[..., 0], roots[..., range(shape[2]), range(shape[2])] = (
+            means.reshape(shape),
+            widths.reshape(shape),
+        )
         roots[..., *self._below] = shears.reshape(*shape[:2], -1)
         if self._has_trend:
             lines[..., 1:] = trend.reshape(shape[0], 1, shape[2], -1)
@@ -121,7 +138,9 @@ class Mixture(Population):
         """Return each Gaussian's (K, G, features) coefficients."""
         lines, roots, fractions = self._unpack(coordinates)
         whiten = 1 / roots if roots.shape[2] == 1 else np.linalg.inv(roots)
-        rows = np.concatenate([-whiten @ lines[..., : None if self._has_trend else 1], whiten], axis=3)
+        rows = np.concatenate(
+            [-whiten @ lines[..., : None if self._has_trend else 1], whiten], axis=3
+        )
         form = rows.swapaxes(2, 3) @ rows
         widths = np.abs(roots.diagonal(0, 2, 3)) * self.axes.spread[self.axes.latent]
         form[..., 0, 0] += 2 * (np.log(widths).sum(axis=2) - fractions)
@@ -135,7 +154,9 @@ class Mixture(Population):
         def exponent(vectors: Array, inputs: Sequence[Array]) -> Array:
             features = self._features(inputs)[1:]
             own = natural if natural.shape[2] == 1 else natural.take(vectors, axis=2)
-            return add_densities([sum(map(np.multiply, part[1:], features), part[0]) for part in own])
+            return add_densities(
+                [sum(map(np.multiply, part[1:], features), part[0]) for part in own]
+            )
 
         shares = np.exp(fractions)[:, :, None, None]
         mean = (shares * lines).sum(axis=1)
@@ -144,7 +165,9 @@ class Mixture(Population):
         narrowest = np.sqrt(covariances.diagonal(0, 2, 3).min(axis=(1, 2)))
         return Density(exponent, mean, covariance, narrowest)
 
-    def derivatives(self, coordinates: Array, inputs: Sequence[Array], weights: Array) -> tuple[Array, Array]:
+    def derivatives(
+        self, coordinates: Array, inputs: Sequence[Array], weights: Array
+    ) -> tuple[Array, Array]:
         natural, first, second = differentiate(
             lambda moved: self._natural(np.concatenate(moved, axis=1)[:, :, 0]),
             coordinates[:, None, None],
@@ -201,7 +224,10 @@ class CutGaussian(Mixture):
         """Return ln of the chance that a standardised measurement lies between the ``ends``."""
         low, high = ((end - tilt / precision) / np.sqrt(1 / precision + noise) for end in ends)
         # Taken in the lower tail, where the probabilities keep their digits.
-        near, far = special.log_ndtr(np.minimum(high, -low)), special.log_ndtr(np.minimum(low, -high))
+        near, far = (
+            special.log_ndtr(np.minimum(high, -low)),
+            special.log_ndtr(np.minimum(low, -high)),
+        )
         return near + np.log1p(-np.exp(far - near))
 
 
@@ -216,7 +242,11 @@ def fit_mixture(values: Array, errors: Array, count: int) -> tuple[float, Array,
     along = np.argsort(values[np.abs((values**4).mean(axis=1) - 3).argmax()])
     means = np.array([values[:, rows].mean(axis=1) for rows in np.array_split(along, count)]).T
     covariances = spread[:, :, None].repeat(count, axis=2) / count ** (2 / size)
-    fractions, noise, previous = np.full(count, 1 / count), identity[..., None] * errors[:, None], np.inf
+    fractions, noise, previous = (
+        np.full(count, 1 / count),
+        identity[..., None] * errors[:, None],
+        np.inf,
+    )
     for _ in range(_EM_STEPS):
         precision, logs = invert(covariances[..., None] + noise)
         offsets = values[:, None] - means[..., None]
@@ -228,7 +258,9 @@ def fit_mixture(values: Array, errors: Array, count: int) -> tuple[float, Array,
         shares, previous = relative_density(totals - exponents), deviance
         mass = shares.sum(axis=1) + 1e-9
         pull = (pulls * shares).sum(axis=2) / mass
-        excess = ((pulls * pulls[:, None] - precision) * shares).sum(axis=3) / mass - pull * pull[:, None]
+        excess = ((pulls * pulls[:, None] - precision) * shares).sum(axis=3) / mass - pull * pull[
+            :, None
+        ]
         means = means + (covariances * pull).sum(axis=1)
         covariances = covariances + np.einsum("ijg,jkg,klg->ilg", covariances, excess, covariances)
         covariances = covariances + identity * np.maximum((2 * _NARROWEST) ** 2 - covariances, 0.0)

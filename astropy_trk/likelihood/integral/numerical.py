@@ -36,7 +36,12 @@ class Quadrature:
         limited: int | None,
     ) -> None:
         self._likelihood, self._population, self._axes = likelihood, population, axes
-        self._params, self._coefficients, self._points, self._limited = params, coefficients, points, limited
+        self._params, self._coefficients, self._points, self._limited = (
+            params,
+            coefficients,
+            points,
+            limited,
+        )
         self._latent, self._has_output = population.axes.latent, points.n_axes - 1 in axes
         self._scatter = likelihood.scatter(params)
         self._density = population.density(params[:, likelihood.parameters["population"]])
@@ -56,8 +61,13 @@ class Quadrature:
     def positions(self) -> Array:
         """Return the (k, K, N) means of the true positions."""
         kernel, offsets, inputs, _ = self._at(self._nodes.position, self._nodes.line)
-        height = kernel.points.coords[-1] - np.nan_to_num(offsets[kernel.axes[-1]], posinf=0.0, neginf=0.0)
-        sums = [np.bincount(self._owner, (self._shares * x).sum(axis=0), len(self._totals)) for x in (*inputs, height)]
+        height = kernel.points.coords[-1] - np.nan_to_num(
+            offsets[kernel.axes[-1]], posinf=0.0, neginf=0.0
+        )
+        sums = [
+            np.bincount(self._owner, (self._shares * x).sum(axis=0), len(self._totals))
+            for x in (*inputs, height)
+        ]
         return (sums / self._totals).reshape(-1, *self.terms.shape)
 
     def derivatives(self, index: Array, weights: Array) -> Derivatives:
@@ -76,18 +86,28 @@ class Quadrature:
         starts = np.searchsorted(self._owner[order], np.arange(len(weights)))
         means = np.add.reduceat(np.einsum("mjs,js->ms", gradient, shares)[:, order], starts, axis=1)
         gradient = gradient.reshape(size, -1)
-        within, between = (gradient * node_weights.ravel()) @ gradient.T, (means * weights) @ means.T
+        within, between = (
+            (gradient * node_weights.ravel()) @ gradient.T,
+            (means * weights) @ means.T,
+        )
         hessian -= 0.5 * (within - between)
         lost = of_scatter & (np.abs(within.diagonal()) > _CANCELLATION * np.abs(between.diagonal()))
-        return Derivatives(value, means @ weights, np.where(lost | lost[:, None], 0.5 * between, hessian))
+        return Derivatives(
+            value, means @ weights, np.where(lost | lost[:, None], 0.5 * between, hessian)
+        )
 
     def _node_derivatives(self, index: Array, weights: Array) -> tuple[Array, Array, Array]:
         """Return the exponent's gradient at each node, its summed Hessian, and the scatter's places."""
         parameters, params = self._likelihood.parameters, self._params
         kernel, offsets, inputs, _ = self._at(self._nodes.position, self._nodes.line)
         flat = [np.broadcast_to(x, weights.shape).ravel() for x in inputs]
-        gradient, hessian = np.zeros((len(index), *weights.shape)), np.zeros((len(index), len(index)))
-        in_block = {name: np.flatnonzero(parameters.mask(name)[index]) for name in parameters.blocks}
+        gradient, hessian = (
+            np.zeros((len(index), *weights.shape)),
+            np.zeros((len(index), len(index))),
+        )
+        in_block = {
+            name: np.flatnonzero(parameters.mask(name)[index]) for name in parameters.blocks
+        }
         variables, places = [], []
         if self._has_output:
             # Where the curve is undefined a node has no weight, but NaN would still spread.
@@ -101,12 +121,16 @@ class Quadrature:
             variables, places = [("height", output)], [in_block["curve"]]
         for kind in ("slop", "asymmetry", "tails"):
             for place in in_block.get(kind, ()):
-                if (axis := int(index[place] - parameters[kind].start)) in kernel.axes or kind == "tails":
+                if (
+                    axis := int(index[place] - parameters[kind].start)
+                ) in kernel.axes or kind == "tails":
                     variables.append((kind, axis))
                     places.append(place)
         first, second = kernel.derivatives(offsets, variables) if variables else ([], {})
         for (kind, _), place, own in zip(variables, places, first):
-            gradient[place] = own * jacobian.reshape(-1, *weights.shape) if kind == "height" else own
+            gradient[place] = (
+                own * jacobian.reshape(-1, *weights.shape) if kind == "height" else own
+            )
         for (i, j), bend in second.items():
             bend = (bend * weights).ravel()
             if variables[i][0] == "height":
@@ -115,9 +139,14 @@ class Quadrature:
                 total = jacobian @ bend if variables[j][0] == "height" else bend.sum()
                 hessian[places[i], places[j]] = hessian[places[j], places[i]] = total
         if len(place := in_block["population"]):
-            own, bend = self._population.derivatives(params[0, parameters["population"]], flat, weights.ravel())
+            own, bend = self._population.derivatives(
+                params[0, parameters["population"]], flat, weights.ravel()
+            )
             kept = index[place] - parameters["population"].start
-            gradient[place], hessian[np.ix_(place, place)] = own[kept].reshape(-1, *weights.shape), bend[np.ix_(kept, kept)]
+            gradient[place], hessian[np.ix_(place, place)] = (
+                own[kept].reshape(-1, *weights.shape),
+                bend[np.ix_(kept, kept)],
+            )
         return gradient, hessian, parameters.mask("slop", "asymmetry")[index]
 
     def _kernel(self, owner: Array) -> tuple[Kernel, Array]:
@@ -134,7 +163,9 @@ class Quadrature:
 
     def _values(self, vectors: Array) -> Array:
         coefficients = self._coefficients
-        return (coefficients if coefficients.shape[1] == 1 else coefficients.take(vectors, axis=1))[:, None]
+        return (coefficients if coefficients.shape[1] == 1 else coefficients.take(vectors, axis=1))[
+            :, None
+        ]
 
     def _lay_lines(self) -> Any:
         relation, latent = self._likelihood.relation, self._latent
@@ -144,10 +175,19 @@ class Quadrature:
         def surface(offsets: Array) -> tuple[Array, Array]:
             inputs, values = coords[:-1].copy(), self._values(vectors)[:, 0]
             inputs[latent] += offsets
-            height, *slopes = np.broadcast_arrays(relation.evaluate(values, list(inputs)), *relation.slopes(values, list(inputs)))
+            height, *slopes = np.broadcast_arrays(
+                relation.evaluate(values, list(inputs)), *relation.slopes(values, list(inputs))
+            )
             return height, np.array(slopes)[latent]
 
-        lines = lay_lines(kernel, self._population.axes, self._density, vectors, surface if self._has_output else None, is_plane)
+        lines = lay_lines(
+            kernel,
+            self._population.axes,
+            self._density,
+            vectors,
+            surface if self._has_output else None,
+            is_plane,
+        )
         if self._has_output and len(coords) == 2 and not is_plane:
             centre, half_width, _, finest, _ = lines.windows
             found = sharp_features(
@@ -160,21 +200,30 @@ class Quadrature:
             np.minimum(finest, found, out=finest)
         return lines
 
-    def _at(self, position: Array, line: Array) -> tuple[Kernel, dict[int, Array], list[Array], Array]:
+    def _at(
+        self, position: Array, line: Array
+    ) -> tuple[Kernel, dict[int, Array], list[Array], Array]:
         """Return the kernel, the measured less the true values, the true inputs, and the vectors."""
         lines = self._lines
         kernel, vectors = self._kernel(lines.owner[line])
         coords, moves = kernel.points.coords, [position]
         if lines.offset is not None and lines.direction is not None:
-            moves = [start + position * step for start, step in zip(lines.offset[:, line], lines.direction[:, line])]
+            moves = [
+                start + position * step
+                for start, step in zip(lines.offset[:, line], lines.direction[:, line])
+            ]
         inputs, offsets = list(coords[:-1]), {}
         for axis, move in zip(self._latent, moves):
             inputs[axis], offsets[axis] = coords[axis] + move, -move
         if self._has_output:
-            offsets[kernel.axes[-1]] = coords[-1] - self._likelihood.relation.evaluate(self._values(vectors), inputs)
+            offsets[kernel.axes[-1]] = coords[-1] - self._likelihood.relation.evaluate(
+                self._values(vectors), inputs
+            )
         return kernel, offsets, inputs, vectors
 
     def _integrand(self, position: Array, line: Array) -> tuple[Array, Array]:
         kernel, offsets, inputs, vectors = self._at(position, line)
         rest, misfit = kernel.exponent(offsets)
-        return rest + self._density.exponent(vectors, inputs), misfit if self._has_output else 0 * position
+        return rest + self._density.exponent(
+            vectors, inputs
+        ), misfit if self._has_output else 0 * position

@@ -44,7 +44,9 @@ class Population(Block):
     # Whether the sample holds only objects whose measured x lay in the range that it spans.
     is_cut = False
 
-    def __init__(self, problem: Problem, axes: Axes, start: Array, lower: Any, upper: Any, count: int) -> None:
+    def __init__(
+        self, problem: Problem, axes: Axes, start: Array, lower: Any, upper: Any, count: int
+    ) -> None:
         """It is named by the mean, width and fraction of each of ``count`` parts."""
         data, scaling, names = problem.data, problem.start.scaling, []
         for kind in ("mean", "width"):
@@ -68,7 +70,9 @@ class Population(Block):
     def density(self, coordinates: Array) -> Density:
         raise NotImplementedError
 
-    def derivatives(self, coordinates: Array, inputs: Sequence[Array], weights: Array) -> tuple[Array, Array]:
+    def derivatives(
+        self, coordinates: Array, inputs: Sequence[Array], weights: Array
+    ) -> tuple[Array, Array]:
         """Return one vector's (m, nodes) gradient of the exponent, and its Hessian's weighted sum."""
         raise NotImplementedError
 

@@ -117,13 +117,17 @@ class _Sample:
         line, width = self.line[kept], self.width[kept]
         position, exponent = (a.compress(kept, axis=1) for a in (self.position, self.exponent))
         parts = (slice(i, i + _SEGMENT) for i in range(0, len(position), _SEGMENT))
-        return [Nodes(line, position[p], self.rule.weights[p, None] * width, exponent[p]) for p in parts]
+        return [
+            Nodes(line, position[p], self.rule.weights[p, None] * width, exponent[p]) for p in parts
+        ]
 
     def trimmed(self, kept: Array, level: Array) -> Array:
         """Return the line, start and end of each run of cells that can fall below its ``level``."""
         matters = np.zeros((len(self.line), len(self.position) + 1), bool)
         matters[:, 1:-1] = ((self.floor < level) & kept).T
-        column, node = np.divmod(np.flatnonzero(matters[:, 1:] != matters[:, :-1]), len(self.position))
+        column, node = np.divmod(
+            np.flatnonzero(matters[:, 1:] != matters[:, :-1]), len(self.position)
+        )
         # Each end moves inwards for as long as the misfit alone is too large.
         inward = 1 - 2 * (np.arange(len(node)) % 2)
         outer, inner = (node, column), (node + inward, column)

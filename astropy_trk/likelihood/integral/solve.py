@@ -34,14 +34,21 @@ def solve_integral(problem: Problem) -> "IntegralSolution":
         posterior = _posterior(problem, population, split)
         starts = _starts(posterior)
         if len(problem.points) > 2 * _PILOT:
-            pilot = _posterior(problem.with_points(problem.points.sample(_PILOT)), population, split)
+            pilot = _posterior(
+                problem.with_points(problem.points.sample(_PILOT)), population, split
+            )
             starts = _maximum(pilot, starts[[pilot(starts).argmin()]], _ROUGH).params
         elif len(starts) > 1:
             starts = starts[[posterior(starts).argmin()]]
-        fits.append((posterior, starts if len(populations) == 1 else _maximum(posterior, starts, _ROUGH)))
+        fits.append(
+            (posterior, starts if len(populations) == 1 else _maximum(posterior, starts, _ROUGH))
+        )
     posterior, starts = fits[0]
     if len(fits) > 1:
-        scores = [fit.value[0] + complexity(p, len(problem.points)) for (_, fit), p in zip(fits, populations)]
+        scores = [
+            fit.value[0] + complexity(p, len(problem.points))
+            for (_, fit), p in zip(fits, populations)
+        ]
         posterior, best = fits[int(np.argmin(scores))]
         starts = best.params
     return _finish(posterior, starts, rough=False)
@@ -56,8 +63,15 @@ def _starts(posterior: Posterior) -> Array:
     """Return each first fit with its slop on the output, shared evenly, and on the inputs."""
     likelihood = posterior.likelihood
     assert isinstance(likelihood, IntegralLikelihood)
-    problem, parameters, leverage = likelihood.problem, likelihood.parameters, likelihood.split.leverage
-    even, is_output = 1 / np.where(leverage > 0, leverage, 1.0), np.arange(len(leverage)) == len(leverage) - 1
+    problem, parameters, leverage = (
+        likelihood.problem,
+        likelihood.parameters,
+        likelihood.split.leverage,
+    )
+    even, is_output = (
+        1 / np.where(leverage > 0, leverage, 1.0),
+        np.arange(len(leverage)) == len(leverage) - 1,
+    )
     splits = [even]
     if np.count_nonzero(leverage) > 1 and leverage[-1]:
         splits += [even * is_output, even * np.where(is_output, _LEAST_SHARE, 1.0)]
@@ -76,16 +90,22 @@ def _maximum(posterior: Posterior, starts: Array, tolerance: float) -> Minima:
 
 def _finish(posterior: Posterior, starts: Array, *, rough: bool) -> "IntegralSolution":
     parameters = posterior.likelihood.parameters
-    best = _maximum(posterior, starts * ~parameters.mask("asymmetry"), CLOSE_ENOUGH if rough else 1e-6)
+    best = _maximum(
+        posterior, starts * ~parameters.mask("asymmetry"), CLOSE_ENOUGH if rough else 1e-6
+    )
     if "asymmetry" in parameters:
         starts, free = asymmetric_starts(posterior, best.params[0])
-        best = maximise(posterior, starts[np.argsort(posterior(starts))[:2]], free, CLOSE_ENOUGH / 10)
+        best = maximise(
+            posterior, starts[np.argsort(posterior(starts))[:2]], free, CLOSE_ENOUGH / 10
+        )
     population = parameters.blocks["population"]
     if isinstance(population, Mixture) and population.count > 1:
         own = best.params[0, parameters["population"]]
         if not np.allclose(ordered := population.sorted(own), own):
             own[:] = ordered
-            best = minimise(posterior, best.params, np.isin(np.arange(parameters.size), best.index), maxiter=10)
+            best = minimise(
+                posterior, best.params, np.isin(np.arange(parameters.size), best.index), maxiter=10
+            )
     return IntegralSolution(posterior, best, rough)
 
 
@@ -99,7 +119,9 @@ class IntegralSolution(Solution):
     def refit(self, problem: Problem, *, warm: bool) -> "IntegralSolution":
         posterior = _posterior(problem, self.integral.population, SplitPrior.of(problem))
         starts = self.minimum.params if warm else _starts(posterior)
-        return _finish(posterior, starts if warm else starts[[posterior(starts).argmin()]], rough=warm)
+        return _finish(
+            posterior, starts if warm else starts[[posterior(starts).argmin()]], rough=warm
+        )
 
     def extremes(self) -> Alternatives | None:
         return self._extremes
@@ -109,7 +131,10 @@ class IntegralSolution(Solution):
         fitted, names = np.flatnonzero(self.problem.slop.fitted)[::-1], self.problem.data.names
         if len(fitted) < 2:
             return None
-        rows = [(f"along {names[axis]}", self._with_shares(1.0 * (np.arange(len(names)) == axis))) for axis in fitted]
+        rows = [
+            (f"along {names[axis]}", self._with_shares(1.0 * (np.arange(len(names)) == axis)))
+            for axis in fitted
+        ]
         rows.insert(1 if len(names) == 2 else len(rows), ("best", self.params))
         return self._alternatives([label for label, _ in rows], np.array([fit for _, fit in rows]))
 
@@ -125,11 +150,17 @@ class IntegralSolution(Solution):
 
     def notes(self) -> list[str]:
         names = [self.problem.data.names[axis] for axis in self.integral.population.axes.latent]
-        return [f"The population of true {', '.join(names)} is {self.integral.population.description}."]
+        return [
+            f"The population of true {', '.join(names)} is {self.integral.population.description}."
+        ]
 
     def _with_shares(self, shares: Array) -> Array:
         """Return the best fit in which the axes have these shares of the excess variance."""
-        likelihood, slop, split = self.integral, self.likelihood.parameters["slop"], self.integral.split
+        likelihood, slop, split = (
+            self.integral,
+            self.likelihood.parameters["slop"],
+            self.integral.split,
+        )
         start, free = self.params * ~likelihood.parameters.mask("asymmetry"), self.posterior.free
         free &= ~likelihood.parameters.mask("asymmetry")
         fitted = self.problem.slop.fitted
@@ -142,5 +173,8 @@ class IntegralSolution(Solution):
     def _alternatives(self, labels: list[str], fits: Array) -> Alternatives:
         parts = fits[:, self.likelihood.parameters["slop"]] * self.integral.split.leverage
         rise = self.likelihood.deviance(fits) - self.likelihood.deviance(self.minimum.params)
-        more = {"input_share": parts[:, :-1].sum(axis=1) / parts.sum(axis=1), "delta_minus2lnl": rise}
+        more = {
+            "input_share": parts[:, :-1].sum(axis=1) / parts.sum(axis=1),
+            "delta_minus2lnl": rise,
+        }
         return Alternatives(labels, fits, np.full((len(fits), len(self.scales)), np.nan), more)

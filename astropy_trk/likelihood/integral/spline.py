@@ -51,9 +51,13 @@ class EdgedSpline(Population):
         few, many = min(5, len(x) // 4), max(len(x) // 20, 3)
         self._edge_errors = np.array([np.median(errors[:many]), np.median(errors[-many:])])
         spacing = np.array([x[few] - x[0], x[-1] - x[-1 - few]]) / few
-        sharpest = np.maximum(np.maximum(_SHARPEST * np.sqrt(self._edge_errors), spacing), 1 / len(x))
+        sharpest = np.maximum(
+            np.maximum(_SHARPEST * np.sqrt(self._edge_errors), spacing), 1 / len(x)
+        )
         sharpest = np.log(np.minimum(sharpest, _SOFTEST / 2))
-        widths = np.clip(0.5 * np.log(self._edge_errors + spacing**2 + 1e-300), sharpest, np.log(_SOFTEST))
+        widths = np.clip(
+            0.5 * np.log(self._edge_errors + spacing**2 + 1e-300), sharpest, np.log(_SOFTEST)
+        )
         steepest, middle = np.full(len(knots) - 1, _STEEPEST), np.median(x)
         start = np.concatenate([0 * steepest, x[[1, -2]], widths])
         lower = np.concatenate([-steepest, [x[0] - _FARTHEST, middle], sharpest])
@@ -67,7 +71,9 @@ class EdgedSpline(Population):
     def deconvolved(self, slop: Array) -> Array:
         start = self.table[0].copy()
         noise = self._edge_errors + (slop / self.axes.spread**2)[self.axes.latent]
-        start[-2:] = 0.5 * np.log(np.maximum(np.exp(2 * start[-2:]) - noise, np.exp(2 * self.table[1, -2:])))
+        start[-2:] = 0.5 * np.log(
+            np.maximum(np.exp(2 * start[-2:]) - noise, np.exp(2 * self.table[1, -2:]))
+        )
         return start
 
     def parts(self, coordinates: Array) -> tuple[Array, Array, Array]:
@@ -82,25 +88,38 @@ class EdgedSpline(Population):
         norm += 2 * np.log(axes.spread[axis]) - LOG_2PI
 
         def exponent(vectors: Array, inputs: Sequence[Array]) -> Array:
-            return self._exponent(coordinates, vectors, axes.standard(inputs, [axis])[0]) + norm[vectors]
+            return (
+                self._exponent(coordinates, vectors, axes.standard(inputs, [axis])[0])
+                + norm[vectors]
+            )
 
         mean = np.zeros((len(coordinates), 1, 1 + len(axes.exact)))
         mean[..., :1] = axes.centre[axis] + axes.spread[axis] * means
-        return Density(exponent, mean, (axes.spread[axis] * widths) ** 2, np.full(len(mean), np.inf))
+        return Density(
+            exponent, mean, (axes.spread[axis] * widths) ** 2, np.full(len(mean), np.inf)
+        )
 
-    def derivatives(self, coordinates: Array, inputs: Sequence[Array], weights: Array) -> tuple[Array, Array]:
-        return self._derivatives(coordinates, self.axes.standard(inputs, self.axes.latent)[0], weights)[1:]
+    def derivatives(
+        self, coordinates: Array, inputs: Sequence[Array], weights: Array
+    ) -> tuple[Array, Array]:
+        return self._derivatives(
+            coordinates, self.axes.standard(inputs, self.axes.latent)[0], weights
+        )[1:]
 
     def misfit(self, coordinates: Array, x: Array) -> Derivatives:
         """Return -2 ln L of standardised values that have no errors, with its derivatives."""
         norm, gradient, hessian = self._derivatives(coordinates, x, np.ones(len(x)))
-        value = self._exponent(coordinates[None], np.zeros(1, int), x).sum() + len(x) * (norm - LOG_2PI)
+        value = self._exponent(coordinates[None], np.zeros(1, int), x).sum() + len(x) * (
+            norm - LOG_2PI
+        )
         return Derivatives(value, gradient.sum(axis=1)[None], hessian[None])
 
     def _exponent(self, coordinates: Array, vectors: Array, t: Array) -> Array:
         """Return -2 ln p, without its normalisation."""
         if len(self._knots) == 2:
-            exponent = (t - self._knots[0]) * (-2 / np.ptp(self._knots) * coordinates[:, 0])[vectors]
+            exponent = (t - self._knots[0]) * (-2 / np.ptp(self._knots) * coordinates[:, 0])[
+                vectors
+            ]
         else:
             pieces = (-2 * self._pieces @ coordinates[:, :-4].T).swapaxes(1, 2).reshape(4, -1)
             exponent = self._cubic(pieces, t, vectors * len(self._origins))
@@ -133,7 +152,9 @@ class EdgedSpline(Population):
         total = shares.sum(axis=0)
         return 2 * np.log(total) - least, t, shares / total
 
-    def _derivatives(self, coordinates: Array, t: Array, weights: Array) -> tuple[Array, Array, Array]:
+    def _derivatives(
+        self, coordinates: Array, t: Array, weights: Array
+    ) -> tuple[Array, Array, Array]:
         # The normalisation's own nodes join the others, with weights that subtract it.
         norm, own, shares = (part[..., 0] for part in self._normalised(coordinates[None]))
         count, total = len(t), weights.sum()
@@ -152,7 +173,10 @@ class EdgedSpline(Population):
             second = first * (0.5 * first - u)
             gradient[place, near], gradient[width, near] = -gain * first, -u * first
             mixed = (second * u + first) * weights[near]
-            hessian[place, place], hessian[width, width] = gain**2 * second @ weights[near], mixed @ u
+            hessian[place, place], hessian[width, width] = (
+                gain**2 * second @ weights[near],
+                mixed @ u,
+            )
             hessian[place, width] = hessian[width, place] = gain * mixed.sum()
         gradient -= (gradient[:, count:] @ shares)[:, None]
         hessian += 0.5 * total * (gradient[:, count:] * shares) @ gradient[:, count:].T

@@ -37,7 +37,9 @@ class SplitPrior(NamedTuple):
         explained = (points.coords[-1] - start.residuals)[typical].var()
         squares[:-1] *= points.coords[-1, typical].var() / explained if explained else 0.0
         leverage = np.where(squares > 0, squares, (points.spread[-1] / points.spread) ** 2)
-        variance = (start.normal**2 * (points.variance + first_slop(problem, 1 / leverage)[:, None])).sum(axis=0)
+        variance = (
+            start.normal**2 * (points.variance + first_slop(problem, 1 / leverage)[:, None])
+        ).sum(axis=0)
         rows = typical & (variance > 0)
         error = np.sqrt(2 / (points.row_weights[rows] / variance[rows] ** 2).sum())
         return cls(leverage * problem.slop.fitted, 2 * error)
@@ -48,7 +50,11 @@ class SplitPrior(NamedTuple):
         total, count = parts.sum(axis=1, keepdims=True), parts.shape[1]
         if self.held is not None:
             return ((parts[:, 0] - self.held * total[:, 0]) / (_HELD * self.softening)) ** 2
-        return (((parts - total / count) / (total + self.softening)) ** 2).sum(axis=1) * count / (count - 1)
+        return (
+            (((parts - total / count) / (total + self.softening)) ** 2).sum(axis=1)
+            * count
+            / (count - 1)
+        )
 
 
 def first_slop(problem: Problem, shares: Array) -> Array:
@@ -59,7 +65,9 @@ def first_slop(problem: Problem, shares: Array) -> Array:
     for (i, j), covariance in points.cross.items():
         variance = variance + 2 * start.normal[i] * start.normal[j] * covariance
     weights = points.row_weights * points.is_typical
-    return problem.slop.floor + shares * excess_variance(start.residuals**2, variance, shares @ squares, weights)
+    return problem.slop.floor + shares * excess_variance(
+        start.residuals**2, variance, shares @ squares, weights
+    )
 
 
 def _factors(problem: Problem) -> Array | float:

@@ -34,7 +34,9 @@ class Sensitivity:
     residual: Any = None
 
     @classmethod
-    def of_scatter(cls, likelihood: Likelihood, seeds: dict[int, Array], points: Points) -> "Sensitivity":
+    def of_scatter(
+        cls, likelihood: Likelihood, seeds: dict[int, Array], points: Points
+    ) -> "Sensitivity":
         """Start from ``seeds``, the Jacobian of each parameter that is not the curve's."""
         parameters, axes = likelihood.parameters, range(points.n_axes)
 
@@ -107,7 +109,10 @@ def term_derivatives(
     axes, sums = range(points.n_axes), _Sums(points.weights)
     d_direction = [
         combination(
-            [*((ellipse.entry(i, j), moved.normal[j]) for j in axes), (normal[i], moved.variance[i])]
+            [
+                *((ellipse.entry(i, j), moved.normal[j]) for j in axes),
+                (normal[i], moved.variance[i]),
+            ]
         )
         for i in axes
     ]
@@ -120,7 +125,9 @@ def term_derivatives(
         d_pull = moved.residual if d_variance is None else moved.residual - reach * d_variance
         sums.second(2 * inverse, d_pull, d_pull)
     else:
-        terms, by_variance = _awkward(sums, residual, projection, scatter, points, moved, d_variance)
+        terms, by_variance = _awkward(
+            sums, residual, projection, scatter, points, moved, d_variance
+        )
     if term.variance_power:
         # A limit has no term of its statistic's own.
         counted = 1.0 if points.limit is None else points.is_detection
@@ -140,13 +147,20 @@ def term_derivatives(
 
 
 def _length(
-    sums: _Sums, term: Term, power: Any, projection: Projection, moved: Sensitivity, d_direction: list
+    sums: _Sums,
+    term: Term,
+    power: Any,
+    projection: Projection,
+    moved: Sensitivity,
+    d_direction: list,
 ) -> None:
     """Add the derivatives of power * ln D."""
     length, is_trk = term.length(projection), term.vector == "direction"
     share, halves = 2 * power / length + 0 * projection.variance, []
     for axis, entry, scale in term.components(projection):
-        d_entry, d_scale = (d_direction[axis], moved.log_scale[axis]) if is_trk else (moved.normal[axis], None)
+        d_entry, d_scale = (
+            (d_direction[axis], moved.log_scale[axis]) if is_trk else (moved.normal[axis], None)
+        )
         weight = share * scale
         d_scaled = combination([(1.0, d_entry), (entry, d_scale)])
         halves.append((entry * scale, d_scaled))
@@ -176,23 +190,37 @@ def _awkward(
     """
     variance, last = projection.variance + 0 * residual, points.n_axes - 1
     # Each has its key, value, step and Jacobian.
-    local = [("r", residual, STEP * np.sqrt(variance), moved.residual), ("V", variance, STEP * variance, d_variance)]
+    local = [
+        ("r", residual, STEP * np.sqrt(variance), moved.residual),
+        ("V", variance, STEP * variance, d_variance),
+    ]
     lower: list[Any] = [-np.inf, 0.0]
     for axis, n in enumerate(projection.normal):
         lopsided = scatter.asymmetry is not None and (
             scatter.asymmetry[axis].any() or moved.asymmetry[axis] is not None
         )
-        skewed = lopsided or (points.shift is not None and (points.shift[axis].any() or bool(points.cross)))
+        skewed = lopsided or (
+            points.shift is not None and (points.shift[axis].any() or bool(points.cross))
+        )
         if skewed:
             # The Gaussian part is what the split normals leave of V, and must not go negative.
             lower[1] = variance * (1 + 5 * STEP)
         if skewed and axis < last and projection.direction[axis] is not None:
             size = np.sqrt(variance * np.abs(n / projection.direction[axis]))
-            local.append((("n", axis), n, STEP * np.where(size < np.inf, size, 1.0), moved.normal[axis]))
+            local.append(
+                (("n", axis), n, STEP * np.where(size < np.inf, size, 1.0), moved.normal[axis])
+            )
         if lopsided and scatter.asymmetry is not None:
             slop = scatter.variances[axis]
             local.append((("slop", axis), slop, STEP * slop + 1e-100, moved.slop[axis]))
-            local.append((("asymmetry", axis), scatter.asymmetry[axis], np.array(STEP), moved.asymmetry[axis]))
+            local.append(
+                (
+                    ("asymmetry", axis),
+                    scatter.asymmetry[axis],
+                    np.array(STEP),
+                    moved.asymmetry[axis],
+                )
+            )
     if scatter.nu is not None:
         local.append(("nu", 1 / scatter.nu, np.array(STEP), moved.inverse_nu))
     keys, values, steps, jacobians = zip(*local[:2], *(v for v in local[2:] if v[3] is not None))
@@ -205,7 +233,9 @@ def _awkward(
             return given and [at.get((name, axis), value) for axis, value in enumerate(given)]
 
         nu = 1 / at["nu"] if "nu" in at else scatter.nu
-        varied = Scatter(per_axis("slop", scatter.variances), per_axis("asymmetry", scatter.asymmetry), nu)
+        varied = Scatter(
+            per_axis("slop", scatter.variances), per_axis("asymmetry", scatter.asymmetry), nu
+        )
         return residual_penalty(at["r"], at["V"], per_axis("n", projection.normal), varied, points)
 
     terms, first, second = differentiate(penalty, values, steps, lower)
@@ -225,5 +255,7 @@ def through_plane(local: Derivatives, chain: Derivatives) -> Derivatives:
     matrix[:, :size, :n_coefficients] = chain.gradient.swapaxes(0, 1)
     matrix[:, size:, n_coefficients:] = np.eye(others)
     hessian = matrix @ local.hessian @ matrix.swapaxes(1, 2)
-    hessian[:, :size, :size] += np.einsum("ijkc,kc->kij", chain.hessian, local.gradient[:, :n_coefficients])
+    hessian[:, :size, :size] += np.einsum(
+        "ijkc,kc->kij", chain.hessian, local.gradient[:, :n_coefficients]
+    )
     return Derivatives(local.value, (matrix @ local.gradient[..., None])[..., 0], hessian)

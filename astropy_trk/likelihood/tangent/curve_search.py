@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._typing import Array
-from ..ellipse import Tangent, Ellipse
+from ..ellipse import Ellipse, Tangent
 from .polish import Height, Polished, Targets, local_parabola, polish
 
 __all__ = ["Score", "curve_tangents"]
@@ -178,9 +178,16 @@ def _place_knots(
 
     rows, nodes = np.nonzero(marked)
     has_undefined_region = bool(undefined.any())
-    level, slope, *_ = local_parabola(height, values[:, rows], grid[nodes], step, has_undefined_region)
+    level, slope, *_ = local_parabola(
+        height, values[:, rows], grid[nodes], step, has_undefined_region
+    )
     return _Knots(
-        (ends, numbers), marked.cumsum().reshape(marked.shape), grid[nodes], level, slope, has_undefined_region
+        (ends, numbers),
+        marked.cumsum().reshape(marked.shape),
+        grid[nodes],
+        level,
+        slope,
+        has_undefined_region,
     )
 
 

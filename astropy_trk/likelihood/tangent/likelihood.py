@@ -13,7 +13,7 @@ from ...modeling.relation import Curve, Plane
 from ..base import LOG_2PI, Likelihood
 from ..ellipse import Ellipse, Projection, Tangent
 from ..residuals import residual_penalty
-from .chain_rule import Sensitivity, through_plane, term_derivatives
+from .chain_rule import Sensitivity, term_derivatives, through_plane
 from .curve_search import curve_tangents
 from .motion import curve_sensitivity, plane_sensitivity
 from .surface_search import surface_tangents
@@ -64,7 +64,9 @@ class TangentLikelihood(Likelihood):
         relation, curve = self.relation, self.parameters["curve"]
         others, coordinates = index[index >= curve.stop], params[:, curve]
         # A plane's derivatives are taken by its height and slopes, and then carried over.
-        chain = relation.coefficient_derivatives(coordinates) if isinstance(relation, Plane) else None
+        chain = (
+            relation.coefficient_derivatives(coordinates) if isinstance(relation, Plane) else None
+        )
         coefficients = self.coefficients(params) if chain is None else chain.value.T
         size = (curve.stop if chain is None else len(coefficients)) + len(others)
         seeds = dict(zip(others.tolist(), np.eye(size)[size - len(others) :, :, None, None]))
@@ -79,7 +81,9 @@ class TangentLikelihood(Likelihood):
             else:
                 plane_sensitivity(points, moved, size)
             scatter = self.scatter(params[rows])
-            parts = term_derivatives(self.term, tangent, ellipse, projection, scatter, points, moved)
+            parts = term_derivatives(
+                self.term, tangent, ellipse, projection, scatter, points, moved
+            )
             for whole, part in zip(total, parts):
                 whole[rows] += part
         value, gradient, hessian = total if chain is None else through_plane(total, chain)
@@ -108,7 +112,9 @@ class TangentLikelihood(Likelihood):
         if not self.has_jumps or len(self._chunks) == 1:
             tangent = self._find_tangents(coefficients, self.points, ellipse)
         else:
-            parts = (self._find_tangents(coefficients, p, self.ellipse(params, p)) for p in self._chunks)
+            parts = (
+                self._find_tangents(coefficients, p, self.ellipse(params, p)) for p in self._chunks
+            )
             residual, *slopes = np.concatenate([[r, *m] for r, m in parts], axis=-1)
             tangent = Tangent(residual, slopes)
         return tangent, ellipse.project(tangent.slopes)
@@ -131,7 +137,9 @@ class TangentLikelihood(Likelihood):
         points, problem = self.points, self.problem
         plain = points.limit is None and points.shift is None and "tails" not in self.parameters
         exact = not (problem.uncertain[:-1].any() or len(problem.slop.axes))
-        return plain and exact and self.statistic.name == "chi2" and isinstance(self.relation, Plane)
+        return (
+            plain and exact and self.statistic.name == "chi2" and isinstance(self.relation, Plane)
+        )
 
     def sum_of_squares(self, coefficients: Any) -> Array:
         """Return chi-squared from a plane's coefficients, whatever the number of points."""
@@ -199,7 +207,9 @@ class TangentLikelihood(Likelihood):
             values, inputs = coefficients[:, :, None], list(coords[:-1])
             # Along an exact input, the slope matters only for the side of its limits.
             limited = points.limit is not None and points.limit[:-1].any()
-            slopes = relation.slopes(values, inputs) if limited else [np.zeros((1, 1))] * len(inputs)
+            slopes = (
+                relation.slopes(values, inputs) if limited else [np.zeros((1, 1))] * len(inputs)
+            )
             return Tangent(coords[-1] - relation.evaluate(values, inputs), slopes)
 
         def score(tangent: Tangent, part: Ellipse) -> Array:

@@ -58,7 +58,9 @@ def curve_sensitivity(
         moved.residual = -jacobian(list(points.coords[:-1]))
         return
     at = [x - offset for x, offset in zip(points.coords[:-1], projection.offsets(residual))]
-    steps = [np.maximum(_BEND_STEP * np.sqrt(ellipse.variance[i]), 10 * curve.steps[i]) for i in sliding]
+    steps = [
+        np.maximum(_BEND_STEP * np.sqrt(ellipse.variance[i]), 10 * curve.steps[i]) for i in sliding
+    ]
     if len(at) == 1 and curve.extent[0, 0] > 0:
         steps = [np.minimum(steps[0], 0.01 * np.abs(at[0]))]
 
@@ -90,7 +92,10 @@ def curve_sensitivity(
     lift = combination([(1.0, d_height), (reach, widening)])
     slides = [
         combination(
-            [(projection.direction[i] / projection.variance, lift), (-reach * normal[i], moved.variance[i])]
+            [
+                (projection.direction[i] / projection.variance, lift),
+                (-reach * normal[i], moved.variance[i]),
+            ]
         )
         for i in sliding
     ]

@@ -89,7 +89,13 @@ class _Step(NamedTuple):
 
     @classmethod
     def at(
-        cls, height: Height, values: Array, targets: Targets, x: Array, steps: Array, has_undefined_region: bool
+        cls,
+        height: Height,
+        values: Array,
+        targets: Targets,
+        x: Array,
+        steps: Array,
+        has_undefined_region: bool,
     ) -> "_Step":
         level, slope, bend, width = local_parabola(height, values, x, steps, has_undefined_region)
         gap, rise = targets.gap(x, level), targets.rise(slope)
@@ -128,7 +134,9 @@ def polish(
         step = _Step.at(height, values, targets, x, steps, has_undefined_region)
         length = np.abs(step.move)
         settled = (
-            (length <= _TRUSTED * step.width) & (step.relative_curvature > 0) & (step.swing < _SETTLED_SWING)
+            (length <= _TRUSTED * step.width)
+            & (step.relative_curvature > 0)
+            & (step.swing < _SETTLED_SWING)
         )
         beyond, undefined = step.pull > 0, np.isnan(step.pull)
         if undefined.any():

@@ -92,7 +92,9 @@ def solve_scales(
         # Loose at first: the fit moves with the scale anyway, and each step squares its error.
         loose = _LOOSE * likelihood.points.count if count < _LOOSE_STEPS else _SETTLED / 10
         loose = _LOOSE_WITH_JUMPS if jumps else loose
-        fit = minimise(posterior, params[None], free, maxiter=maxiter, watched=watched, tolerance=loose)
+        fit = minimise(
+            posterior, params[None], free, maxiter=maxiter, watched=watched, tolerance=loose
+        )
         params, decrease = fit.params[0], 0.0 if jumps else fit.predicted_decrease[0]
         if not np.isfinite(fit.predicted_decrease[0]):
             break
@@ -106,7 +108,9 @@ def solve_scales(
         at, move = params[unknown], stepper.newton(jacobian, residual)
         close = np.abs(move).max() < tolerance
         if close or stepper.width < tolerance:
-            params = np.minimum(np.maximum(params + close * move @ drift, posterior.lower), posterior.upper)
+            params = np.minimum(
+                np.maximum(params + close * move @ drift, posterior.lower), posterior.upper
+            )
             if decrease < settled:
                 return FitAtScale(params, True, runaway)
             continue

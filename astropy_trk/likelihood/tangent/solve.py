@@ -55,7 +55,11 @@ def solve_tangent(problem: Problem, warm: "TangentSolution | None" = None) -> "T
     posterior, parameters = Posterior.of(likelihood), likelihood.parameters
     fitted, weak, first = problem.slop.fitted, may_be_multimodal(problem), first_starts(likelihood)
     free, search = posterior.free & ~parameters.mask("asymmetry"), None
-    if likelihood.statistic.scale == "optimum" and problem.log_scales is None and problem.uncertain.sum() > 1:
+    if (
+        likelihood.statistic.scale == "optimum"
+        and problem.log_scales is None
+        and problem.uncertain.sum() > 1
+    ):
         search = _search(likelihood, first, fitted, warm.search if warm else None)
         starts, fitted = search.params[None], fitted & ~search.held(likelihood)
         free[parameters["slop"]] = fitted
@@ -87,7 +91,9 @@ def solve_tangent(problem: Problem, warm: "TangentSolution | None" = None) -> "T
     return solution
 
 
-def _search(likelihood: Likelihood, starts: Array, axes: Array, warm: ScaleSearch | None) -> ScaleSearch:
+def _search(
+    likelihood: Likelihood, starts: Array, axes: Array, warm: ScaleSearch | None
+) -> ScaleSearch:
     """Find the scale without the priors on slop, or without any if they block the search."""
     posterior = Posterior.of(likelihood, on_slop=False)
     search = find_scale(posterior, starts, axes, warm)
@@ -270,7 +276,9 @@ class TangentSolution(Solution):
                 if not fit.found
             ]
             if search.rule is Rule.TOTAL_SCATTER:
-                causes.append("there is no optimum scale, so each axis was scaled by its total scatter")
+                causes.append(
+                    "there is no optimum scale, so each axis was scaled by its total scatter"
+                )
         if self.has_rival:
             causes.append("the likelihood has more than one maximum")
         is_line = uncertain.sum() == 2 and isinstance(self.likelihood.relation, Plane)
@@ -291,10 +299,15 @@ class TangentSolution(Solution):
 
     def _refitted(self, starts: Array) -> Array:
         """Return the best fits at the starts' scales, with symmetric slop on every uncertain axis."""
-        posterior, parameters = Posterior.of(self.likelihood, on_slop=False), self.likelihood.parameters
+        posterior, parameters = (
+            Posterior.of(self.likelihood, on_slop=False),
+            self.likelihood.parameters,
+        )
         free = posterior.free & ~parameters.mask("asymmetry")
         free[parameters["slop"]] = self.problem.uncertain
-        return minimise(posterior, self._symmetric(starts), free, maxiter=self.problem.maxiter).params
+        return minimise(
+            posterior, self._symmetric(starts), free, maxiter=self.problem.maxiter
+        ).params
 
     def _extreme_factors(self, fit: FitAtScale) -> Array:
         return self._factors(log_scales(self.likelihood, fit), searched=True)

@@ -32,7 +32,9 @@ class Term(NamedTuple):
         if not self.length_power:
             return np.log(projection.variance) if self.variance_power else 0.0
         length = self.length(projection)
-        ratio = length / projection.variance if self.length_power > 0 else projection.variance / length
+        ratio = (
+            length / projection.variance if self.length_power > 0 else projection.variance / length
+        )
         return np.log(ratio, out=ratio)
 
 

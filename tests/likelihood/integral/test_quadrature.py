@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from scipy import special
-
 from astropy_trk.likelihood.quadrature import Integrand, integrate
+from scipy import special
 
 # Where a curve has a kink, a jump or an edge, it is at zero.
 CURVES = {
