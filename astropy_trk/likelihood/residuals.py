@@ -39,6 +39,10 @@ class Scatter(NamedTuple):
     asymmetry: list[Any] | None
     nu: Any
 
+    @property
+    def is_gaussian(self) -> bool:
+        return self.asymmetry is None and self.nu is None
+
     def skewed_parts(self, axis: int, errors: Any, shift: Any, factor: Any) -> list[Split]:
         """Return the split normals in a measurement less its true value, on one axis."""
         # Error bars say where the truth lies about the measurement, hence the sign.

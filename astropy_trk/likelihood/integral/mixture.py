@@ -244,7 +244,7 @@ def fit_mixture(values: Array, errors: Array, count: int) -> tuple[float, Array,
     covariances = spread[:, :, None].repeat(count, axis=2) / count ** (2 / size)
     fractions, noise, previous = (
         np.full(count, 1 / count),
-        identity[..., None] * errors[:, None],
+        identity[..., None] * errors[:, None, None],
         np.inf,
     )
     for _ in range(_EM_STEPS):
@@ -263,7 +263,10 @@ def fit_mixture(values: Array, errors: Array, count: int) -> tuple[float, Array,
         ]
         means = means + (covariances * pull).sum(axis=1)
         covariances = covariances + np.einsum("ijg,jkg,klg->ilg", covariances, excess, covariances)
-        covariances = covariances + identity * np.maximum((2 * _NARROWEST) ** 2 - covariances, 0.0)
+        if size == 1:
+            covariances = np.maximum(covariances, (2 * _NARROWEST) ** 2)
+        else:
+            covariances = covariances + _NARROWEST**2 * identity
         fractions = mass / mass.sum()
     order = np.argsort(means[0])
     return deviance, means.T[order], covariances.transpose(2, 0, 1)[order], fractions[order]
