@@ -73,8 +73,8 @@ class Fit:
     # Independent moves of the solution's vector by one standard deviation, a row each.
     root: Array
 
-    def amended(self, warnings: dict[str, str], **changes: object) -> "Fit":
+    def amended(self, causes: dict[str, str], **changes: object) -> "Fit":
         """Return the fit with more warnings, by their cause, and with changes to its record."""
-        more = tuple(FitWarning(text, cause) for cause, text in warnings.items() if text)
+        more = tuple(FitWarning(text, cause) for cause, text in causes.items() if text)
         record = replace(self.record, **{"warnings": self.record.warnings + more, **changes})  # type: ignore[arg-type]
         return replace(self, record=record)

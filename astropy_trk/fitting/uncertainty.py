@@ -39,6 +39,13 @@ def estimate_uncertainty(solution: Solution) -> Uncertainty:
     if len(index) and not (solution.rough or minimum.at_prior_edge or solution.is_hessian_final):
         hessian = posterior.information(params, index)
     local = invert_hessian(hessian, index, posterior.max_step)
+    if (
+        local.is_saddle
+        and (kept := ~posterior.likelihood.parameters.mask("population")[index]).any()
+    ):
+        # A ridge in the population's shape says nothing against the curve.
+        index = index[kept]
+        local = invert_hessian(hessian[kept][:, kept], index, posterior.max_step)
     local = local._replace(root=local.root * np.sqrt(_inflation(solution)))
     values, covariance, undetermined = _propagate(solution, local, index)
     return Uncertainty(values, covariance, undetermined, local.root, on_bound, local.is_saddle)

@@ -24,6 +24,9 @@ __all__ = ["LOG_2PI", "Likelihood", "Penalty"]
 LOG_2PI = np.log(2 * np.pi)
 # Entries in each temporary array, so that a block's working set stays in the cache.
 _BLOCK = 16_000
+# In standard deviations: the step over which a gradient is differenced, and the asymmetry that
+# shows the resulting Hessian to be unsound.
+_HESSIAN_STEP, _LOPSIDED = 3e-3, 0.03
 
 
 class Penalty(NamedTuple):
@@ -115,8 +118,40 @@ class Likelihood(ABC):
         return total
 
     def information(self, params: Array, index: Array) -> Array:
-        """Return the Hessian from which the covariance of one vector's ``index`` is taken."""
-        return self.derivatives(params[None], index).hessian[0]
+        """Return the Hessian from which the covariance of one vector's ``index`` is taken.
+
+        With exact inputs that is the Gauss-Newton matrix. Otherwise, what that leaves out is added
+        by differencing the gradient.
+        """
+        _, gradient, hessian = (part[0] for part in self.derivatives(params[None], index))
+        places = np.flatnonzero(self._inexact[index] & (hessian.diagonal() > 0))
+        if not len(places):
+            return hessian
+        unit, moved, block = (
+            hessian.diagonal()[places] ** -0.5,
+            index[places],
+            np.ix_(places, places),
+        )
+        steps = _HESSIAN_STEP * np.minimum(unit, self.parameters.max_step[moved])
+        steps *= np.where(params[moved] + steps > self.parameters.upper[moved], -1, 1)
+        for sign in (1, -1):
+            trials = np.tile(params, (len(places), 1))
+            trials[:, moved] = np.maximum(
+                trials[:, moved] + sign * np.diag(steps), self.parameters.lower[moved]
+            )
+            full = (self.derivatives(trials, moved).gradient - gradient[places]) / (
+                sign * steps[:, None]
+            )
+            # A jump within one of the steps makes the result lopsided.
+            if (np.abs(full - full.T) * unit * unit[:, None]).max() < _LOPSIDED:
+                hessian[block] = (full + full.T) / 2
+                break
+        return hessian
+
+    @property
+    @abstractmethod
+    def _inexact(self) -> Array:
+        """The mask of the coordinates among which `information` must complete the Hessian."""
 
     def minus2lnl(self, params: Array) -> float:
         """Return one vector's -2 ln L in the data's units, without constants."""

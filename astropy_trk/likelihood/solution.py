@@ -130,9 +130,15 @@ def first_starts(likelihood: Likelihood) -> Array:
     return starts
 
 
-def maximise(posterior: Posterior, starts: Array, free: Array, tolerance: float = 1e-6) -> Minima:
+def maximise(
+    posterior: Posterior,
+    starts: Array,
+    free: Array,
+    tolerance: float = 1e-6,
+    maxiter: int | None = None,
+) -> Minima:
     """Go from every start to its maximum, and return the best."""
-    maxiter = posterior.likelihood.problem.maxiter
+    maxiter = maxiter or posterior.likelihood.problem.maxiter
     best = minimise(posterior, starts, free, maxiter=maxiter, tolerance=tolerance).best()
     if posterior.likelihood.problem.priors.joint is not None and np.isfinite(best.value[0]):
         return along_wall(posterior, posterior.without_prior(), best, maxiter)

@@ -138,7 +138,7 @@ class RelationBuilder:
             return _horner(effects[:, :, None, None], [x])
 
         coefficients = partial(_affine, offset, effects)
-        relation = Curve(linear, coefficients, _horner, derivatives, self._extent(scaling))
+        relation = Curve(linear, coefficients, _horner, derivatives, self._extent(scaling), True)
         return Start(scaling, points, relation, start[None], unidentified | unseen)
 
     def _fit_terms(
@@ -204,6 +204,8 @@ class RelationBuilder:
                 size,
             )
 
+        # A curve far above zero has fewer digits left for its derivatives.
+        offset = abs(points.moments[0][-1]) / points.spread[-1]
         if terms is not None:
             fixed, basis = terms(inputs)
             design = basis[:, columns].T / unit[-1]
@@ -230,6 +232,7 @@ class RelationBuilder:
             if unidentified.any() and (other := around(guess))[1].sum() < unidentified.sum():
                 (linear, unidentified), steps = other, misfit.steps
             starts = linear.from_model(np.array([rough, guess]))
+            steps = steps * np.cbrt(1 + offset)
             by_parameter = partial(_model_derivatives, function, steps, self.lower, self.upper)
 
         def values(coordinates: Array) -> Array:
@@ -245,17 +248,17 @@ class RelationBuilder:
 
         def derivatives(values: Array, at: Inputs) -> Array:
             own = on_inputs(by_parameter, values, at)
-            flattened = own.reshape(len(own), own[:1].size or 1)
+            flattened = own.reshape(len(own), np.prod(own.shape[1:]))
             return (linear.matrix.T / unit[-1] @ flattened).reshape(own.shape)
 
         relation: Relation
         if flat:
             relation = Plane(linear, lambda q: plane_coefficients(function, values(q), scaling))
         else:
-            # A curve far above zero has fewer digits left for its slope.
-            offset = abs(points.moments[0][-1]) / points.spread[-1]
             extent = self._extent(scaling)
-            relation = Curve(linear, values, height, derivatives, extent, pointwise, offset)
+            relation = Curve(
+                linear, values, height, derivatives, extent, terms is not None, pointwise, offset
+            )
         return Start(scaling, points, relation, starts, unidentified)
 
     def _least_squares(self, design: Array, target: Array, linear: Reparametrisation) -> Array:
@@ -324,7 +327,9 @@ def _linear_derivatives(terms: Callable, values: Array, inputs: Inputs) -> Array
     shape = np.broadcast(values[0], *inputs).shape
     inputs = np.broadcast_arrays(*inputs)
     basis = terms([x.ravel() for x in inputs])[1]
-    return np.broadcast_to(basis.reshape(len(basis), -1, shape[-1]), (len(basis), *shape))
+    return np.broadcast_to(
+        basis.reshape(len(basis), *np.atleast_2d(inputs[0]).shape), (len(basis), *shape)
+    )
 
 
 def _model_derivatives(

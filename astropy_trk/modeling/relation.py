@@ -109,6 +109,8 @@ class Curve(Relation):
     derivatives: Callable[[Array, Inputs], Array]
     # The data's (inputs, 2) range, which sets the steps along each input.
     extent: Array
+    # Whether the height is linear in the coordinates.
+    is_linear: bool
     pointwise: bool = True
     # The output's distance from zero, over its spread.
     offset: float = 0.0

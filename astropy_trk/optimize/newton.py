@@ -24,6 +24,8 @@ _ROUNDING = 1e-13
 _BLOCKED = 1e-5
 # With the Hessian scaled to a unit diagonal: a curvature that counts as none, and as a ridge.
 _FLAT, _RIDGE = 1e-13, -1e-2
+# A fit that takes this many iterations is slow, and a step that changes it by less is short.
+_SLOW, _SHORT = 4, 3.0
 # The least curvature over a parameter's max_step, which keeps a dead one from being scaled up.
 _DEAD = 1e-12
 
@@ -75,69 +77,79 @@ def minimise(
         empty = np.zeros((count, 0))
         return Minima(index, params, objective(params), empty, empty[..., None], np.zeros(count))
     lower, upper, movable = objective.lower[index], objective.upper[index], free[index]
-    max_step = objective.max_step[index]
-    now = objective.derivatives(params, index)
+    max_step, least_noise = objective.max_step[index], objective.noise
+    now, least_curvature = objective.derivatives(params, index), _DEAD / max_step**2
     found = Minima(index, params.copy(), *(part.copy() for part in now), np.zeros(count))
     rows, damping, blocked = np.arange(count), np.zeros(count), np.zeros(count, bool)
-    previous = np.full(count, np.inf)
+    previous, missing = np.full(count, np.inf), np.zeros(now.hessian.shape)
 
     for found.iterations in range(1, maxiter + 1):
-        at = params[:, index]
-        broken = ~np.isfinite(now.hessian.sum(axis=(1, 2)) + now.gradient.sum(axis=1) + now.value)
+        at, hessian = params[:, index], now.hessian + missing
+        broken = ~np.isfinite(hessian.sum(axis=(1, 2)) + now.gradient.sum(axis=1) + now.value)
         if broken.any():
-            now.gradient[broken], now.hessian[broken] = 0.0, 0.0
-        unit = (np.abs(now.hessian.diagonal(axis1=1, axis2=2)) + _DEAD / max_step**2) ** -0.5
-        gradient, hessian = now.gradient * unit, now.hessian * unit[:, None] * unit[:, :, None]
-        room = (lower - at) / unit, (upper - at) / unit
+            now.gradient[broken], hessian[broken] = 0.0, 0.0
+        unit = (np.abs(hessian.diagonal(axis1=1, axis2=2)) + least_curvature) ** -0.5
+        gradient, room = now.gradient * unit, ((lower - at) / unit, (upper - at) / unit)
+        hessian *= unit[:, None] * unit[:, :, None]
         move, slope, decrease = _newton_step(gradient, hessian, room, movable, 0.0)
         # Once it is within the noise, a fit that has stopped closing in will get no closer.
-        noise = objective.noise + _ROUNDING * np.abs(now.value)
+        noise = least_noise + _ROUNDING * np.abs(now.value)
         stalled = (decrease < noise) & (decrease > previous / 2)
         settled = ((decrease < tolerance) | stalled) & ~broken
-        done = settled | blocked | broken | (found.iterations == maxiter)
-        expected = decrease
-        if damping.any():
-            damped = _newton_step(gradient, hessian, room, movable, damping * ~settled)
-            move, expected = damped[0], damped[2]
+        done, expected = settled | blocked | broken | (found.iterations == maxiter), decrease
+        if is_damped := damping.any():
+            move, _, expected = _newton_step(gradient, hessian, room, movable, damping * ~settled)
         step = move * unit
-        excess = np.maximum(np.abs(step / (max_step + np.abs(at))).max(axis=1), 1.0)[:, None]
-        step /= excess
+        excess = np.maximum(np.abs(step / (max_step + np.abs(at))).max(axis=1), 1.0)
         trial = params.copy()
-        trial[:, index] = _moved(at, step, lower, upper)
+        trial[:, index] = _moved(at, step / excess[:, None], lower, upper)
         if done.any():
             # A flat direction's last step can be long, and cannot be trusted unseen.
-            last = (settled & (excess[:, 0] == 1))[:, None]
-            ended = rows[done]
-            found.params[ended] = np.where(last, trial, params)[done]
-            found.value[ended] = (now.value - decrease * last[:, 0])[done]
-            found.gradient[ended] = np.where(last, slope / unit, now.gradient)[done]
+            last, ended = settled & (excess == 1), rows[done]
+            found.params[ended] = np.where(last[:, None], trial, params)[done]
+            found.value[ended] = (now.value - decrease * last)[done]
+            found.gradient[ended] = np.where(last[:, None], slope / unit, now.gradient)[done]
             found.hessian[ended] = now.hessian[done]
-            found.predicted_decrease[ended] = np.where(
-                (settled | blocked) & ~broken, decrease * ~stalled, np.inf
-            )[done]
+            left = np.where((settled | blocked) & ~broken, decrease * ~stalled, np.inf)
+            found.predicted_decrease[ended] = left[done]
             if done.all():
                 break
-            rows, params, trial, move, damping = (
-                a[~done] for a in (rows, params, trial, move, damping)
-            )
-            decrease, expected, excess, noise = (
-                a[~done] for a in (decrease, expected, excess, noise)
-            )
-            now = Derivatives(*(part[~done] for part in now))
+            going = ~done
+            rows, params, trial, move, unit = (a[going] for a in (rows, params, trial, move, unit))
+            decrease, expected, excess = decrease[going], expected[going], excess[going]
+            damping, noise, missing = damping[going], noise[going], missing[going]
+            now = Derivatives(*(part[going] for part in now))
 
         after = objective.derivatives(trial, index)
+        if found.iterations >= _SLOW:
+            missing = _secant(missing, (trial - params)[:, index], unit, now, after)
         worse = ~(after.value <= now.value + noise)
         previous, blocked = decrease, worse & (expected < _BLOCKED)
-        if worse.any() or damping.any():
+        if is_damped or worse.any():
             # This much damping halves the step, and an overshoot gains less than was expected.
-            halving = 2 * expected / (move * move).sum(axis=1) * excess[:, 0]
-            poor = now.value - after.value < 0.25 * expected / excess[:, 0] - noise
+            halving = 2 * expected / (move * move).sum(axis=1) * excess
+            poor = now.value - after.value < 0.25 * expected / excess - noise
             damping = np.where(worse, 2 * (damping + halving), np.where(poor, damping, damping / 5))
             trial[worse] = params[worse]
             for new, old in zip(after, now):
                 new[worse] = old[worse]
         params, now = trial, after
     return found
+
+
+def _secant(missing: Array, step: Array, unit: Array, old: Derivatives, new: Derivatives) -> Array:
+    """Learn from a short step what a Gauss-Newton Hessian lacks, as Dennis, Gay & Welsch (1981) do.
+
+    An exact Hessian lacks nothing, and one that is forgotten after a long step does no harm.
+    """
+    change, scaled = new.gradient - old.gradient, step / unit
+    error = change - (((old.hessian + new.hessian) / 2 + missing) @ step[:, :, None])[:, :, 0]
+    dual = scaled / unit / (scaled * scaled).sum(axis=1, keepdims=True)
+    error -= 0.5 * dual * (error * step).sum(axis=1, keepdims=True)
+    update = error[:, :, None] * dual[:, None]
+    is_short = np.abs(new.value - old.value) + np.abs((old.gradient * step).sum(axis=1)) < _SHORT
+    missing = missing + update + update.swapaxes(1, 2)
+    return np.where((is_short & np.isfinite(missing.sum(axis=(1, 2))))[:, None, None], missing, 0.0)
 
 
 def _moved(at: Array, step: Array, lower: Array, upper: Array) -> Array:

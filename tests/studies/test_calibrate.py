@@ -7,13 +7,13 @@ from scipy import stats
 from study_cases import CASES, LINE, fit, line_data
 
 from astropy_trk import BayesianSampler, Chi2GridFitter, MaxLikelihoodFitter, TRKFitter, calibrate
-from astropy_trk.studies.calibration import _scenarios
+from astropy_trk.studies.calibration import scenarios_of
 from astropy_trk.studies.parallel import spawn_seeds
-from astropy_trk.studies.refit import refit
+from astropy_trk.studies.refit import try_refit
 
 
 def simulate(result, direction, n):
-    scenario = _scenarios(result._optimum)[0][direction]
+    scenario = scenarios_of(result.fit)[0][direction]
     with np.errstate(all="ignore"):
         return scenario, [scenario.draw(seed) for seed in spawn_seeds(0, n)]
 
@@ -42,9 +42,9 @@ def test_a_refit_equals_a_fresh_fit_of_the_simulated_data(case):
     for data in simulate(result, "x", 2)[1]:
         changes = {"x": data.values[0], "y": data.values[1]}
         changes |= {} if data.limit is None else {"y_upper_limit": data.limit[1] == 1}
-        fresh, outcome = fit(fitter, model, arguments | changes), refit(result._optimum, data)
+        fresh, outcome = fit(fitter, model, arguments | changes), try_refit(result.fit, data)
         for name in fresh.covariance.param_names:
-            index = result._unknowns.index(name)
+            index = result.record.index(name)
             assert abs(outcome.values[index] - fresh[name]) < 0.01 * fresh.std(name)
             assert outcome.stds[index] == pytest.approx(fresh.std(name), rel=0.02)
 

@@ -100,7 +100,9 @@ def candidate_populations(problem: Problem) -> list[Population]:
     if len(latent) == 1 and trend is None and problem.uncertain[latent[0]]:
         order = np.argsort(values[0])
         x, splines = values[0, order], []
-        for n_knots in (n for n in _KNOTS if n <= max(most, 2) and _has_knots(x, n)):
+        for n_knots in (
+            n for n in _KNOTS if n <= max(most, 2) and len(EdgedSpline.knots(x, n)) == n
+        ):
             splines.append(
                 scored(*_fit_spline(EdgedSpline(problem, axes, x, errors[0, order], n_knots), x))
             )
@@ -109,12 +111,14 @@ def candidate_populations(problem: Problem) -> list[Population]:
         found += splines
         if problem.points.limit is None or not problem.points.limit[latent].any():
             cut = scored(*_fit_cut(problem, axes, x))
-    for size in range(2, min(most, _MOST_GAUSSIANS) + 1):
+    # A shape that two knots describe better than more do has no clumps to find.
+    is_plain = len(found) > 2 and found[1].score < min(found[0].score, found[2].score) - _CLOSE
+    for size in range(2, 1 + (1 if is_plain else min(most, _MOST_GAUSSIANS))):
         found.append(mixture(size))
-        # A Gaussian more can gain only so much on a smooth shape that is already well ahead.
-        if found[-1].score > min(c.score for c in found) + 2 * _CLOSE * (size == 2):
+        if size > 2 and found[-1].score > found[-2].score:
             break
-    best = min(found, key=lambda candidate: candidate.score)
+    # Where they are close, a mixture is preferred for its closed forms.
+    best = min(found, key=lambda c: c.score + _CLOSE / 2 * isinstance(c.population, EdgedSpline))
     return [best.population, *([cut.population] if cut and cut.score < best.score + _CLOSE else [])]
 
 
@@ -133,10 +137,6 @@ def _trend(values: Array, exact: Array, count: int) -> tuple[Array | None, Array
     left = values - slopes @ exact
     gain = count * np.log(values.var(axis=1) / left.var(axis=1)).sum()
     return (slopes, left) if gain > slopes.size * np.log(count) else (None, values)
-
-
-def _has_knots(x: Array, count: int) -> bool:
-    return len(np.unique(np.quantile(x, np.linspace(0.01, 0.99, count)))) == count
 
 
 @dataclass(frozen=True)

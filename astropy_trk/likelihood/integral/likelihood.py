@@ -11,7 +11,7 @@ from scipy import stats
 from ..._differences import STEP, Derivatives, differentiate
 from ..._typing import Array
 from ...data.points import Points
-from ...modeling.relation import Plane
+from ...modeling.relation import Curve, Plane
 from ..base import LOG_2PI, Likelihood, Penalty
 from ..ellipse import Projection, Tangent
 from ..statistics import STATISTICS
@@ -77,6 +77,12 @@ class IntegralLikelihood(Likelihood):
             points.shift is None and "asymmetry" not in self.parameters and points.n_axes == 2
         )
         return super().noise + (_SMOOTH_ERROR if is_smooth else _ROUGH_ERROR) * np.sqrt(len(points))
+
+    @property
+    def _inexact(self) -> Array:
+        return self.parameters.mask("curve") & (
+            isinstance(self.relation, Curve) and not self.relation.is_linear
+        )
 
     def derivatives(self, params: Array, index: Array) -> Derivatives:
         size = len(index)

@@ -109,6 +109,7 @@ class Mixture(Population):
     def deconvolved(self, slop: Array) -> Array:
         means, covariances, *rest = self._first
         noise = (slop / self.axes.spread**2)[self.axes.latent]
+        # The widths shrink, by at most a half, and the correlations stay.
         shrink = np.sqrt(np.maximum(1 - noise / covariances.diagonal(0, 1, 2), 0.25))
         start = self._pack(means, covariances * shrink[:, None] * shrink[:, :, None], *rest)
         return np.clip(start, *self.table[1:3])
@@ -266,7 +267,8 @@ def fit_mixture(values: Array, errors: Array, count: int) -> tuple[float, Array,
         if size == 1:
             covariances = np.maximum(covariances, (2 * _NARROWEST) ** 2)
         else:
-            covariances = covariances + _NARROWEST**2 * identity
+            # Any asymmetry from rounding would double at each step.
+            covariances = (covariances + covariances.swapaxes(0, 1)) / 2 + _NARROWEST**2 * identity
         fractions = mass / mass.sum()
     order = np.argsort(means[0])
     return deviance, means.T[order], covariances.transpose(2, 0, 1)[order], fractions[order]

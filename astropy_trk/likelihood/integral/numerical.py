@@ -131,10 +131,19 @@ class Quadrature:
             gradient[place] = (
                 own * jacobian.reshape(-1, *weights.shape) if kind == "height" else own
             )
+        if self._has_output and isinstance(relation := self._likelihood.relation, Plane):
+            # As in the closed form, whose rows these may join, a plane's Hessian is exact.
+            bends = relation.coefficient_derivatives(params[:, parameters["curve"]]).hessian[
+                :, :, 0
+            ]
+            pulls, kept = (first[0] * weights).ravel(), index[places[0]]
+            hessian[np.ix_(places[0], places[0])] = (bends @ [pulls.sum(), *(flat @ pulls)])[
+                np.ix_(kept, kept)
+            ]
         for (i, j), bend in second.items():
             bend = (bend * weights).ravel()
             if variables[i][0] == "height":
-                hessian[np.ix_(places[0], places[0])] = (jacobian * bend) @ jacobian.T
+                hessian[np.ix_(places[0], places[0])] += (jacobian * bend) @ jacobian.T
             else:
                 total = jacobian @ bend if variables[j][0] == "height" else bend.sum()
                 hessian[places[i], places[j]] = hessian[places[j], places[i]] = total

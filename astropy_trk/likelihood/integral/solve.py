@@ -22,6 +22,8 @@ __all__ = ["IntegralSolution", "solve_integral"]
 _PILOT = 1500
 # The predicted gain in -2 ln L at which a fit is good enough to start from, or to be compared.
 _ROUGH = 0.05
+# The iterations that a fit gets with its population free.
+_PATIENCE = 30
 # The output's share of the slop in the start that puts the rest on the inputs.
 _LEAST_SHARE = 0.1
 
@@ -84,8 +86,20 @@ def _starts(posterior: Posterior) -> Array:
 
 
 def _maximum(posterior: Posterior, starts: Array, tolerance: float) -> Minima:
-    free = posterior.free & ~posterior.likelihood.parameters.mask("asymmetry")
-    return maximise(posterior, starts, free, tolerance)
+    """Maximise with symmetric slop. A population that is still drifting is then held."""
+    parameters, maxiter = posterior.likelihood.parameters, posterior.likelihood.problem.maxiter
+    free, population = posterior.free & ~parameters.mask("asymmetry"), parameters.mask("population")
+    best = maximise(posterior, starts, free, tolerance, maxiter=min(maxiter, _PATIENCE))
+    if best.predicted_decrease[0] < max(tolerance, CLOSE_ENOUGH) or maxiter <= _PATIENCE:
+        return best
+    # The curve may need more iterations. The population's shape can wander for ever to no gain.
+    best = maximise(posterior, best.params, free & ~population, tolerance)
+    again = maximise(posterior, best.params, free, tolerance, maxiter=_PATIENCE)
+    if again.predicted_decrease[0] < max(tolerance, CLOSE_ENOUGH):
+        return again
+    return minimise(
+        posterior, again.params, free & ~population, maxiter=maxiter, watched=population
+    )
 
 
 def _finish(posterior: Posterior, starts: Array, *, rough: bool) -> "IntegralSolution":

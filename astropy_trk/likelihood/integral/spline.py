@@ -21,7 +21,9 @@ _SHARPEST = 0.3
 # In the spread of x: the softest edge, and how far beyond the data one may lie.
 _SOFTEST, _FARTHEST = 0.6, 1.0
 # The most that ln p may differ between knots.
-_STEEPEST = 25.0
+_STEEPEST = 10.0
+# The share of the points that lie beyond either outer knot, and at most, beyond either edge.
+_OUTER, _BEYOND_EDGE = 0.07, 0.25
 # The panels that follow an edge, in its widths. Beyond the last, it has no effect.
 _EDGE_PANELS = np.array([-7.0, -2.5, 0.0, 2.5, 7.0])
 _SIDES = (1.0, -1.0)
@@ -42,7 +44,7 @@ class EdgedSpline(Population):
 
     def __init__(self, problem: Problem, axes: Axes, x: Array, errors: Array, n_knots: int) -> None:
         """``x`` holds standardised measurements, in order, and ``errors`` their variances."""
-        self._knots = knots = np.unique(np.quantile(x, np.linspace(0.01, 0.99, n_knots)))
+        self._knots = knots = self.knots(x, n_knots)
         spline = CubicSpline(knots, np.eye(len(knots))[:, 1:], bc_type="natural")
         # The polynomial of each interval, with a straight one added beyond either end.
         straight = np.array([0 * spline(knots), 0 * spline(knots), spline(knots, 1), spline(knots)])
@@ -58,11 +60,19 @@ class EdgedSpline(Population):
         widths = np.clip(
             0.5 * np.log(self._edge_errors + spacing**2 + 1e-300), sharpest, np.log(_SOFTEST)
         )
-        steepest, middle = np.full(len(knots) - 1, _STEEPEST), np.median(x)
+        steepest, inner = (
+            np.full(len(knots) - 1, _STEEPEST),
+            np.quantile(x, [_BEYOND_EDGE, 1 - _BEYOND_EDGE]),
+        )
         start = np.concatenate([0 * steepest, x[[1, -2]], widths])
-        lower = np.concatenate([-steepest, [x[0] - _FARTHEST, middle], sharpest])
-        upper = np.concatenate([steepest, [middle, x[-1] + _FARTHEST], np.log([_SOFTEST] * 2)])
+        lower = np.concatenate([-steepest, [x[0] - _FARTHEST, inner[1]], sharpest])
+        upper = np.concatenate([steepest, [inner[0], x[-1] + _FARTHEST], np.log([_SOFTEST] * 2)])
         super().__init__(problem, axes, start, lower, upper, 1)
+
+    @staticmethod
+    def knots(x: Array, count: int) -> Array:
+        """Return knots that keep clear of the edges, with which they would otherwise compete."""
+        return np.unique(np.quantile(x, np.linspace(_OUTER, 1 - _OUTER, count)))
 
     @property
     def description(self) -> str:

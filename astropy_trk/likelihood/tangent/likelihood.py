@@ -25,8 +25,6 @@ __all__ = ["TangentLikelihood"]
 _SEARCH_COST = 30
 # The noise that a differenced slope leaves in one row's term.
 _SLOPE_NOISE = 1e-8
-# In standard deviations, the step over which a gradient is differenced for the full Hessian.
-_HESSIAN_STEP = 2e-3
 
 
 @dataclass(frozen=True)
@@ -54,6 +52,10 @@ class TangentLikelihood(Likelihood):
     def noise(self) -> float:
         rounding = self.relation.rounding if isinstance(self.relation, Curve) else 0.0
         return super().noise + self.has_jumps * _SLOPE_NOISE * np.sqrt(rounding * len(self.points))
+
+    @property
+    def _inexact(self) -> Array:
+        return np.full(self.parameters.size, self.has_jumps)
 
     def deviance(self, params: Array) -> Array:
         if self.is_least_squares:
@@ -91,21 +93,6 @@ class TangentLikelihood(Likelihood):
             kept = np.append(index[index < curve.stop], curve.stop + np.arange(len(others)))
             gradient, hessian = gradient[:, kept], hessian[:, kept[:, None], kept]
         return Derivatives(value, gradient, hessian)
-
-    def information(self, params: Array, index: Array) -> Array:
-        """Where tangents slide, add what Gauss-Newton leaves out, by differencing the gradient."""
-        _, gradient, hessian = (part[0] for part in self.derivatives(params[None], index))
-        unit = np.abs(hessian.diagonal()) ** -0.5
-        if not (self.has_jumps and np.isfinite(unit).all()):
-            return hessian
-        steps = np.minimum(_HESSIAN_STEP * unit, 1e-3 * self.parameters.max_step[index])
-        steps *= np.where(params[index] + steps > self.parameters.upper[index], -1, 1)
-        trials = np.tile(params, (len(index), 1))
-        trials[:, index] += np.diag(steps)
-        full = (self.derivatives(trials, index).gradient - gradient) / steps[:, None]
-        # A jump within one of the steps makes the result lopsided.
-        sound = (np.abs(full - full.T) * unit * unit[:, None]).max() < 0.02
-        return (full + full.T) / 2 if sound else hessian
 
     def tangents(self, params: Array) -> tuple[Tangent, Projection]:
         coefficients, ellipse = self.coefficients(params), self.ellipse(params, self.points)

@@ -240,7 +240,7 @@ class TangentSolution(Solution):
             remedy = "Use method='integral', which has no such approximation."
             if inflates_slop(self.posterior, self.params):
                 found["inflated slop"] = (
-                    "The formula has found far more slop than the residuals show, as it does where "
+                    "TRK has found far more slop than the residuals show, as it does where "
                     f"a curve's slope spans decades, so the fit may be biased. {remedy}"
                 )
             if self.search is not None and self._tangent_error > _SEVERE_ERROR:
