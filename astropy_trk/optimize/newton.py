@@ -122,7 +122,8 @@ def minimise(
 
         after = objective.derivatives(trial, index)
         if found.iterations >= _SLOW:
-            missing = _secant(missing, (trial - params)[:, index], unit, now, after)
+            learnt = _secant(missing, (trial - params)[:, index], unit, now, after)
+            missing = np.where((expected > noise)[:, None, None], learnt, missing)
         worse = ~(after.value <= now.value + noise)
         previous, blocked = decrease, worse & (expected < _BLOCKED)
         if is_damped or worse.any():

@@ -13,13 +13,14 @@ from scipy import optimize, special
 from ..._differences import Derivatives
 from ..._typing import Array
 from ...data.points import Points
+from ...modeling.relation import Plane
 from ...optimize.newton import minimise
 from ..problem import Problem
 from .mixture import CutGaussian, Mixture, fit_mixture
 from .population import Axes, Population
 from .spline import EdgedSpline
 
-__all__ = ["candidate_populations", "complexity", "latent_axes", "non_gaussianity"]
+__all__ = ["best_population", "candidate_populations", "latent_axes", "non_gaussianity"]
 
 # The rows that stand for a larger sample.
 _SAMPLE = 3000
@@ -30,8 +31,10 @@ _MOST_GAUSSIANS, _KNOTS = 4, (2, 4, 7, 12)
 _FEWEST = 20
 # The false-alarm probability at which the inputs no longer look Gaussian.
 _NOT_GAUSSIAN = 0.02
-# A cut is fitted too if the inputs alone put it within this of the best, in -2 ln L.
+# A rival is fitted too if the inputs alone put it within this of the best, in -2 ln L.
 _CLOSE = 8.0
+# The margin by which a cut must beat true edges. Where those are real, 2% of samples pass it.
+_CUT_EVIDENCE = 11.0
 
 
 class _Candidate(NamedTuple):
@@ -46,7 +49,7 @@ def latent_axes(problem: Problem) -> list[int]:
     return np.flatnonzero(unknown | (points.n_axes == 2)).tolist()
 
 
-def complexity(population: Population, count: int) -> float:
+def _complexity(population: Population, count: int) -> float:
     """Return the price of a population's freedom, in -2 ln L: BIC's, and more for a cut's ends."""
     return float(population.size * np.log(count) + population.is_cut * (4 + 2 * np.log(count)))
 
@@ -73,7 +76,7 @@ def non_gaussianity(values: Array) -> float:
 
 
 def candidate_populations(problem: Problem) -> list[Population]:
-    """Return the best population for the inputs, and a cut one too if they cannot rule it out."""
+    """Return the population that suits the inputs, and any rivals that they cannot rule out."""
     latent, points = latent_axes(problem), _measured(problem.points)
     count, points = len(points), points.sample(_SAMPLE)
     exact = [axis for axis in range(points.n_axes - 1) if axis not in latent]
@@ -87,39 +90,64 @@ def candidate_populations(problem: Problem) -> list[Population]:
 
     def scored(deviance: float, population: Population) -> _Candidate:
         return _Candidate(
-            deviance * count / len(points) + complexity(population, count), population
+            deviance * count / len(points) + _complexity(population, count), population
         )
 
     def mixture(size: int) -> _Candidate:
         deviance, *parts = fit_mixture(values, errors, size)
         return scored(deviance, Mixture(problem, axes, *parts, trend))  # type: ignore[call-arg]
 
-    if problem.n_gaussians or not non_gaussianity(values):
-        return [mixture(problem.n_gaussians or 1).population]
-    most, found, cut = count // _POINTS_PER_PART + 1, [mixture(1)], None
+    # On a line, the output shows the population's shape as well as the input does.
+    is_line = (
+        isinstance(problem.start.relation, Plane) and points.n_axes == 2 and points.limit is None
+    )
+    gaussian = mixture(problem.n_gaussians or 1)
+    if problem.n_gaussians or not non_gaussianity(points.coords if is_line else values):
+        return [gaussian.population]
+    most, splines, mixtures, cuts = count // _POINTS_PER_PART + 1, [], [], []
     if len(latent) == 1 and trend is None and problem.uncertain[latent[0]]:
         order = np.argsort(values[0])
-        x, splines = values[0, order], []
+        x = values[0, order]
         for n_knots in (
             n for n in _KNOTS if n <= max(most, 2) and len(EdgedSpline.knots(x, n)) == n
         ):
-            splines.append(
-                scored(*_fit_spline(EdgedSpline(problem, axes, x, errors[0, order], n_knots), x))
-            )
-            if splines[-1].score > min(spline.score for spline in splines):
+            spline = EdgedSpline(problem, axes, x, errors[0, order], n_knots)
+            splines.append(scored(*_fit_spline(spline, x)))
+            if splines[-1] is not min(splines, key=_score):
                 break
-        found += splines
         if problem.points.limit is None or not problem.points.limit[latent].any():
-            cut = scored(*_fit_cut(problem, axes, x))
-    # A shape that two knots describe better than more do has no clumps to find.
-    is_plain = len(found) > 2 and found[1].score < min(found[0].score, found[2].score) - _CLOSE
+            cuts.append(scored(*_fit_cut(problem, axes, x)))
+    # A shape that two knots describe far better than more do has no clumps to find.
+    is_plain = (
+        len(splines) == 2 and splines[0].score < min(gaussian.score, splines[1].score) - _CLOSE
+    )
     for size in range(2, 1 + (1 if is_plain else min(most, _MOST_GAUSSIANS))):
-        found.append(mixture(size))
-        if size > 2 and found[-1].score > found[-2].score:
+        mixtures.append(mixture(size))
+        if mixtures[-1] is not min(mixtures, key=_score):
             break
-    # Where they are close, a mixture is preferred for its closed forms.
-    best = min(found, key=lambda c: c.score + _CLOSE / 2 * isinstance(c.population, EdgedSpline))
-    return [best.population, *([cut.population] if cut and cut.score < best.score + _CLOSE else [])]
+    # The errors and the slop blur the inputs, so the whole data may favour a shape that they do not.
+    shapes = [min(kind, key=_score) for kind in (mixtures, splines) if kind]
+    best = min(shapes, key=_score, default=gaussian).score
+    kept = [shape for shape in shapes if shape.score < best + _CLOSE / 2]
+    kept += [gaussian] * (gaussian.score <= best)
+    if cuts and cuts[0].score < min(best, gaussian.score) + _CLOSE / 2:
+        edged = [shape for shape in shapes if isinstance(shape.population, EdgedSpline)]
+        kept += [shape for shape in edged if shape not in kept] + cuts
+    return [candidate.population for candidate in kept]
+
+
+def best_population(populations: list[Population], deviances: list[float], count: int) -> int:
+    """Return the position of the one to keep, given each one's fit to the whole data."""
+    scores = np.add(deviances, [_complexity(population, count) for population in populations])
+    edged = [isinstance(population, EdgedSpline) for population in populations]
+    if populations[scores.argmin()].is_cut and any(edged):
+        # Edges in the true x and a cut on the measured x look much alike, and the first is commoner.
+        scores[edged] -= _CUT_EVIDENCE
+    return int(scores.argmin())
+
+
+def _score(candidate: _Candidate) -> float:
+    return candidate.score
 
 
 def _measured(points: Points) -> Points:

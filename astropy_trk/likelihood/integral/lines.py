@@ -25,6 +25,8 @@ _ACROSS = {1: 1, 2: 9, 3: 5, 4: 4, 5: 3, 6: 3}
 MOST_LATENT = max(_ACROSS)
 # A window's half width, and the population's, in standard deviations.
 _WINDOW, _SUPPORT = 7.0, 8.0
+# A peak of the population could hide between a window's nodes if it had this share of its width.
+_HIDDEN = 0.2
 _GAUSS_NEWTON_STEPS = 5
 # The nodes on which a curve is scanned for features.
 _SCAN = 1024
@@ -87,7 +89,9 @@ def lay_lines(
     reach = np.abs(gap).sum(axis=0) + _SUPPORT * np.sqrt(np.trace(covariance))
     if size == 1:
         width = precision[0, 0] ** -0.5
-        finest = np.where(density.narrowest[vectors] < width, density.narrowest[vectors], np.inf)
+        finest = np.where(
+            density.narrowest[vectors] < _HIDDEN * width, density.narrowest[vectors], np.inf
+        )
         return Lines(
             np.arange(len(width)),
             None,

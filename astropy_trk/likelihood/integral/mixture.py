@@ -19,6 +19,8 @@ __all__ = ["CutGaussian", "Mixture", "add_densities", "fit_mixture"]
 
 # The least width of a Gaussian, over the spread of x. At zero, one point's density is infinite.
 _NARROWEST = 0.02
+# Of several Gaussians, none is narrower than this share of the narrowest in the measured x.
+_LEAST_SHARE = 0.3
 # The largest log odds of one Gaussian against the first.
 _MAX_LOG_ODDS = 7.0
 # Expectation-maximisation stops at this gain in -2 ln L a step, since the whole fit follows.
@@ -59,7 +61,13 @@ class Mixture(Population):
         # Keeping each Gaussian near the data makes its posterior proper, even if it is empty.
         far = np.abs(axes.standard(problem.points.typical.coords, axes.latent)).max() + 1
         counts = np.diff([0, *self._sizes, len(start)])
-        lower = np.repeat([-far, _NARROWEST, -2 * far, -_MAX_LOG_ODDS, -np.inf], counts)
+        # A Gaussian far narrower than the blur on it is as good as a spike, and costs many nodes.
+        errors = (
+            np.median(problem.points.variance[axes.latent], axis=1) / axes.spread[axes.latent] ** 2
+        )
+        blurred = np.sqrt((covariances.diagonal(0, 1, 2) + errors).min())
+        narrowest = max(_NARROWEST, _LEAST_SHARE * blurred * (count > 1 and size == 1))
+        lower = np.repeat([-far, narrowest, -2 * far, -_MAX_LOG_ODDS, -np.inf], counts)
         upper = np.repeat([far, 2 * far, 2 * far, _MAX_LOG_ODDS, np.inf], counts)
         super().__init__(problem, axes, start, lower, upper, count)
 

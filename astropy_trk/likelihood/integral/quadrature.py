@@ -20,7 +20,8 @@ __all__ = ["EVEN_NODES", "Nodes", "Windows", "place_nodes", "relative_density"]
 # Maps (nodes, S) positions, and the indices of their S lines, to the rest and the misfit.
 Integrand = Callable[[Array, Array], tuple[Array, Array]]
 
-# Every stretch of nodes is returned in segments of this many. The trapezoid rule uses two.
+# Every stretch of nodes is returned in segments of this many. The trapezoid rule starts with
+# two, and tries four on a stretch that it can neither resolve nor shorten.
 _SEGMENT = 12
 EVEN_NODES = 2 * _SEGMENT
 # Rises in -2 ln(integrand): beyond which nothing is left to count, even in the fourth moment that
@@ -68,12 +69,12 @@ class _Rule(NamedTuple):
 
 
 @cache
-def _rule(even: bool) -> _Rule:
-    """Return the trapezoid rule or the Gauss-Lobatto rule, on [0, 1]."""
-    if even:
-        nodes, weights = np.linspace(0, 1, EVEN_NODES), np.full(EVEN_NODES, 1 / (EVEN_NODES - 1))
+def _rule(size: int) -> _Rule:
+    """Return the Gauss-Lobatto rule of one segment, or a longer trapezoid rule, on [0, 1]."""
+    if size > _SEGMENT:
+        nodes, weights = np.linspace(0, 1, size), np.full(size, 1 / (size - 1))
         # Several frequencies, since the ripples of two peaks can cancel at one.
-        phases = np.pi * np.outer([0.92, 0.99], np.arange(EVEN_NODES))
+        phases = np.pi * np.outer([0.92, 0.99], np.arange(size))
         probes = np.vstack([np.cos(phases), np.sin(phases)]) * weights
     else:
         last = legendre.Legendre.basis(_SEGMENT - 1)
@@ -88,8 +89,8 @@ def _rule(even: bool) -> _Rule:
 class _Sample:
     """The integrand on one rule's nodes, and what it can be in the cells between them."""
 
-    def __init__(self, integrand: Integrand, stretches: Array, even: bool) -> None:
-        self.rule, self.line = _rule(even), stretches[0].astype(int)
+    def __init__(self, integrand: Integrand, stretches: Array, size: int) -> None:
+        self.rule, self.line = _rule(size), stretches[0].astype(int)
         self.width = stretches[2] - stretches[1]
         self.position = self.rule.nodes[:, None] * self.width
         self.position += stretches[1]
@@ -152,8 +153,12 @@ def place_nodes(integrand: Integrand, windows: Windows) -> Nodes:
     stretches = np.array([np.arange(len(centre)), centre - half_width, centre + half_width])
     found: list[Nodes] = []
     panels, best, hope = [], np.full(len(centre), _HUGE), np.full(len(centre), _HUGE)
-    for number in range(_PASSES):
-        sample = _Sample(integrand, stretches, even=True)
+    queue, finer = [(stretches, EVEN_NODES, 0)], []
+    while queue or finer:
+        stretches, size, number = (
+            queue.pop() if queue else (np.hstack(finer), 2 * EVEN_NODES, _PASSES - 1)
+        )
+        sample, finer = _Sample(integrand, stretches, size), finer if size == EVEN_NODES else []
         # Where the curve meets the point, the integrand is known to rise to the rest alone.
         meets = np.where(sample.crosses, np.maximum(sample.rest[1:], sample.rest[:-1]), _HUGE)
         np.minimum.at(best, sample.line, sample.least)
@@ -172,15 +177,18 @@ def place_nodes(integrand: Integrand, windows: Windows) -> Nodes:
         done &= ~(sample.may_hide & (sample.floor < level - _NEGLIGIBLE + _ENCLOSED)).any(axis=0)
         found += sample.nodes(done)
         if not (going := is_easy & ~done).any():
-            break
+            continue
         before = np.zeros(len(best))
         np.maximum.at(before, sample.line, sample.width)
         stretches = sample.trimmed(going, level)
         stuck = stretches[2] - stretches[1] > _SHRUNK * before[stretches[0].astype(int)]
-        if (stuck := stuck | (number == _PASSES - 1)).any():
-            panels.append(_cut(stretches[:, stuck], 4))
-        if not (stretches := stretches[:, ~stuck]).size:
-            break
+        stuck |= number == _PASSES - 1
+        if not stuck.all():
+            queue.append((stretches[:, ~stuck], size, number + 1))
+        if stuck.any() and size == EVEN_NODES:
+            finer.append(stretches[:, stuck])
+        elif stuck.any():
+            panels.append(_cut(stretches[:, stuck], 6))
     if panels:
         found += _refine(integrand, np.hstack(panels), best)
     return Nodes(*(np.concatenate(parts, axis=-1) for parts in zip(*found)))
@@ -210,7 +218,7 @@ def _refine(integrand: Integrand, panels: Array, best: Array) -> list[Nodes]:
     """Go on cutting the panels that no polynomial describes."""
     found, totals, most = [], np.zeros(len(best)), 30 * panels.shape[1] + 1000
     for depth in range(1, _DEPTH + 1):
-        sample, before = _Sample(integrand, panels, even=False), best.copy()
+        sample, before = _Sample(integrand, panels, _SEGMENT), best.copy()
         np.minimum.at(best, sample.line, sample.least)
         totals *= relative_density(best - before)
         own = best[sample.line]

@@ -10,7 +10,7 @@ from ...optimize.newton import CLOSE_ENOUGH, Minima, minimise
 from ..posterior import Posterior
 from ..problem import Problem
 from ..solution import Alternatives, Solution, asymmetric_starts, first_starts, maximise
-from .choice import candidate_populations, complexity
+from .choice import best_population, candidate_populations
 from .likelihood import IntegralLikelihood
 from .mixture import Mixture
 from .population import Population
@@ -21,7 +21,9 @@ __all__ = ["IntegralSolution", "solve_integral"]
 # A sample more than twice this size is first fitted on this many of its rows.
 _PILOT = 1500
 # The predicted gain in -2 ln L at which a fit is good enough to start from, or to be compared.
-_ROUGH = 0.05
+_ROUGH = 0.3
+# That at which it takes its last step, which leaves about a ten-thousandth of a standard deviation.
+_FINE = 1e-5
 # The iterations that a fit gets with its population free.
 _PATIENCE = 30
 # The output's share of the slop in the start that puts the rest on the inputs.
@@ -30,30 +32,33 @@ _LEAST_SHARE = 0.1
 
 def solve_integral(problem: Problem) -> "IntegralSolution":
     """Return the best fit, under the population that best explains the data."""
-    split, fits = SplitPrior.of(problem), []
-    populations = candidate_populations(problem)
-    for population in populations:
-        posterior = _posterior(problem, population, split)
-        starts = _starts(posterior)
+    split, populations = SplitPrior.of(problem), candidate_populations(problem)
+    posteriors = [_posterior(problem, population, split) for population in populations]
+    starts: list[Array] = []
+    deviances: list[float] = []
+    for posterior, population in zip(posteriors, populations):
+        if starts:
+            # Only the population is new.
+            parameters = posterior.likelihood.parameters
+            start = parameters.start[None].copy()
+            shared = slice(parameters["population"].start)
+            start[:, shared] = starts[0][:, shared]
+            start[0, parameters["population"]] = population.deconvolved(
+                start[0, parameters["slop"]][:-1]
+            )
         if len(problem.points) > 2 * _PILOT:
             pilot = _posterior(
                 problem.with_points(problem.points.sample(_PILOT)), population, split
             )
-            starts = _maximum(pilot, starts[[pilot(starts).argmin()]], _ROUGH).params
-        elif len(starts) > 1:
-            starts = starts[[posterior(starts).argmin()]]
-        fits.append(
-            (posterior, starts if len(populations) == 1 else _maximum(posterior, starts, _ROUGH))
-        )
-    posterior, starts = fits[0]
-    if len(fits) > 1:
-        scores = [
-            fit.value[0] + complexity(p, len(problem.points))
-            for (_, fit), p in zip(fits, populations)
-        ]
-        posterior, best = fits[int(np.argmin(scores))]
-        starts = best.params
-    return _finish(posterior, starts, rough=False)
+            start = _maximum(pilot, start if starts else _best_start(pilot), _ROUGH).params
+        elif not starts:
+            start = _best_start(posterior)
+        if len(populations) > 1:
+            fit = _maximum(posterior, start, _ROUGH)
+            start, deviances = fit.params, [*deviances, fit.value[0]]
+        starts.append(start)
+    best = best_population(populations, deviances, len(problem.points)) if deviances else 0
+    return _finish(posteriors[best], starts[best], rough=False)
 
 
 def _posterior(problem: Problem, population: Population, split: SplitPrior) -> Posterior:
@@ -61,8 +66,8 @@ def _posterior(problem: Problem, population: Population, split: SplitPrior) -> P
     return Posterior.of(IntegralLikelihood(problem, parameters, problem.statistic, split))
 
 
-def _starts(posterior: Posterior) -> Array:
-    """Return each first fit with its slop on the output, shared evenly, and on the inputs."""
+def _best_start(posterior: Posterior) -> Array:
+    """Try each first fit with its slop on the output, shared evenly, and on the inputs."""
     likelihood = posterior.likelihood
     assert isinstance(likelihood, IntegralLikelihood)
     problem, parameters, leverage = (
@@ -82,7 +87,8 @@ def _starts(posterior: Posterior) -> Array:
         starts.append(first_starts(likelihood))
         starts[-1][:, parameters["slop"]] = slop = first_slop(problem, shares)
         starts[-1][:, parameters["population"]] = likelihood.population.deconvolved(slop[:-1])
-    return np.clip(np.concatenate(starts), posterior.lower, posterior.upper)
+    trials = np.clip(np.concatenate(starts), posterior.lower, posterior.upper)
+    return trials[[posterior(trials).argmin()]] if len(trials) > 1 else trials
 
 
 def _maximum(posterior: Posterior, starts: Array, tolerance: float) -> Minima:
@@ -105,7 +111,7 @@ def _maximum(posterior: Posterior, starts: Array, tolerance: float) -> Minima:
 def _finish(posterior: Posterior, starts: Array, *, rough: bool) -> "IntegralSolution":
     parameters = posterior.likelihood.parameters
     best = _maximum(
-        posterior, starts * ~parameters.mask("asymmetry"), CLOSE_ENOUGH if rough else 1e-6
+        posterior, starts * ~parameters.mask("asymmetry"), CLOSE_ENOUGH if rough else _FINE
     )
     if "asymmetry" in parameters:
         starts, free = asymmetric_starts(posterior, best.params[0])
@@ -132,9 +138,8 @@ class IntegralSolution(Solution):
 
     def refit(self, problem: Problem, *, warm: bool) -> "IntegralSolution":
         posterior = _posterior(problem, self.integral.population, SplitPrior.of(problem))
-        starts = self.minimum.params if warm else _starts(posterior)
         return _finish(
-            posterior, starts if warm else starts[[posterior(starts).argmin()]], rough=warm
+            posterior, self.minimum.params if warm else _best_start(posterior), rough=warm
         )
 
     def extremes(self) -> Alternatives | None:
