@@ -9,12 +9,16 @@ from ..data.columns import name_rows
 from ..likelihood.problem import Problem
 from ..likelihood.solution import Solution
 from ..modeling.function import ModelFunction
+from .error_bars import least_chi2
 from .options import Options
+from .probing import Probe, probe
 from .record import Fit, FitRecord
 from .uncertainty import estimate_uncertainty
 
 __all__ = ["assess"]
 
+# How often a fit moves on to a better optimum that probing has found.
+_RESTARTS = 3
 # Inputs are collinear if their correlation matrix has an eigenvalue below this.
 _COLLINEAR = 1e-3
 # As a share of the residuals' variance, a slop that has collapsed, and one that is on its way.
@@ -24,12 +28,29 @@ _CHECKED_ROWS, _STRAY = 500, 0.01
 
 
 def assess(
-    function: ModelFunction, options: Options, solution: Solution, ignored: Collection[str] = ()
+    function: ModelFunction,
+    options: Options,
+    solution: Solution,
+    ignored: Collection[str] = (),
+    *,
+    thorough: bool = True,
 ) -> Fit:
-    """Return the fit, with a warning for each cause but the ``ignored``."""
-    _check_defined(solution)
+    """Return the fit, with a warning for each cause but the ``ignored``.
+
+    Unless it is to be ``thorough``, as one of many refits need not be, the likelihood is not probed.
+    """
+    for attempt in range(_RESTARTS + 1):
+        _check_defined(solution)
+        found = estimate_uncertainty(solution)
+        probed = probe(solution, found) if thorough and "limit" not in ignored else Probe({}, [])
+        if probed.better is None or attempt == _RESTARTS:
+            break
+        solution = solution.moved_to(probed.better)
     problem, likelihood, minimum = solution.problem, solution.likelihood, solution.minimum
-    parameters, found = likelihood.parameters, estimate_uncertainty(solution)
+    parameters, limits = likelihood.parameters, probed.limits
+    for name in limits:
+        found.covariance[parameters.names.index(name)] = np.nan
+        found.covariance[:, parameters.names.index(name)] = np.nan
     held = ", ".join(
         np.array(parameters.free_names[: parameters["curve"].stop])[
             found.on_bound[parameters["curve"]]
@@ -38,9 +59,14 @@ def assess(
     undetermined = tuple(
         parameter.name
         for parameter, is_open in zip(parameters.named, found.undetermined)
-        if is_open and parameter.state == "free" and parameter.block in ("curve", "slop")
+        if is_open
+        and parameter.state == "free"
+        and parameter.block in ("curve", "slop")
+        and parameter.name not in limits
     )
     failed = not solution.converged or (found.is_saddle and not minimum.at_prior_edge)
+    # A parameter that has no optimum cannot converge on it.
+    failed = probed.better is not None or (failed and not limits)
     concerns = {
         "convergence": failed
         and "The fit did not converge, so these values are not the optimum: start nearer the data, "
@@ -51,6 +77,9 @@ def assess(
         "degeneracy": undetermined
         and f"The data cannot determine or tell apart {', '.join(undetermined)}, so the optimum is "
         "not unique: fix one, or start it nearer the data.",
+        "limit": limits
+        and f"The data bound {', '.join(limits)} on one side only, so quote the limit in "
+        "result.limits, and not the value.",
         **solution.concerns(),
         "asymmetry": found.on_bound[parameters["asymmetry"]].any()
         and "The slop is as lopsided as it can be, so the data do not fix its shape, and these "
@@ -75,7 +104,10 @@ def assess(
         covariance=found.covariance,
         converged=not {"convergence", "digits"} & set(raised),
         warnings=(),
+        chi2=least_chi2(solution) if thorough else np.nan,
+        skewed=tuple(probed.skewed),
         undetermined=undetermined,
+        limits=limits,
     )
     return Fit(record, function, solution, found.root).amended(raised)
 

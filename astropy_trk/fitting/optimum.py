@@ -32,7 +32,10 @@ def refit(original: Fit, data: Dataset) -> Fit:
     problem, record = original.solution.problem.with_data(data), original.record
     for warm in (False,) if record.warnings else (True, False):
         found = assess(
-            original.function, record.options, original.solution.refit(problem, warm=warm)
+            original.function,
+            record.options,
+            original.solution.refit(problem, warm=warm),
+            thorough=False,
         )
         # A start that suited other data must not be what spoils this fit.
         if not (found.record.warnings and found.solution.rough):

@@ -31,6 +31,10 @@ class FitRecord:
     covariance: Array
     converged: bool
     warnings: tuple[FitWarning, ...]
+    # From the error bars alone, at its own minimum. It is NaN if that is not defined or not wanted.
+    chi2: float = np.nan
+    # The parameters whose likelihood is too far from Gaussian for a standard deviation.
+    skewed: tuple[str, ...] = ()
     # The parameters that the data cannot determine.
     undetermined: tuple[str, ...] = ()
     # The ends of the range of each that the data bound on one side only.

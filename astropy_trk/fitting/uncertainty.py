@@ -8,7 +8,7 @@ from .._typing import Array
 from ..likelihood.solution import Solution
 from ..optimize.covariance import Covariance, invert_hessian
 
-__all__ = ["Uncertainty", "estimate_uncertainty"]
+__all__ = ["Uncertainty", "degrees_of_freedom", "estimate_uncertainty"]
 
 # Coordinates are moved by this share of their standard deviation, or of their distance from a
 # bound, to see how the named parameters follow. A tiny one would be lost in rounding.
@@ -22,10 +22,14 @@ class Uncertainty(NamedTuple):
     values: Array
     covariance: Array
     undetermined: Array
+    # How far each moves with each row of the root.
+    factors: Array
     # Of the vector: independent moves of one standard deviation, and the mask of those on a bound.
     root: Array
     on_bound: Array
     is_saddle: bool
+    # The factor on the curve's covariance, for the degrees of freedom that it used.
+    inflation: float
 
 
 def estimate_uncertainty(solution: Solution) -> Uncertainty:
@@ -36,8 +40,16 @@ def estimate_uncertainty(solution: Solution) -> Uncertainty:
     on_bound = fitted & ((params <= posterior.lower) | (params >= posterior.upper))
     inside = ~on_bound[minimum.index]
     index, hessian = minimum.index[inside], minimum.hessian[0][inside][:, inside]
-    if len(index) and not (solution.rough or minimum.at_prior_edge or solution.is_hessian_final):
-        hessian = posterior.information(params, index)
+    inflation = _inflation(solution)
+    trust = np.where(
+        posterior.likelihood.parameters.mask("curve")[index], (inflation or 1.0) ** -0.5, 1.0
+    )
+    trust = np.nan_to_num(trust * trust[:, None], nan=1.0)
+    is_ready = solution.rough or minimum.at_prior_edge or solution.is_hessian_final
+    if len(index) and (not is_ready or (posterior.prior is not None and not minimum.at_prior_edge)):
+        hessian = posterior.information(params, index, trust)
+    else:
+        hessian = hessian * trust
     local = invert_hessian(hessian, index, posterior.max_step)
     if (
         local.is_saddle
@@ -46,22 +58,41 @@ def estimate_uncertainty(solution: Solution) -> Uncertainty:
         # A ridge in the population's shape says nothing against the curve.
         index = index[kept]
         local = invert_hessian(hessian[kept][:, kept], index, posterior.max_step)
-    local = local._replace(root=local.root * np.sqrt(_inflation(solution)))
-    values, covariance, undetermined = _propagate(solution, local, index)
-    return Uncertainty(values, covariance, undetermined, local.root, on_bound, local.is_saddle)
+    values, covariance, undetermined, factors = _propagate(solution, local, index)
+    # Data with no error bars that lie exactly on the curve leave no doubt, or with no freedom, no clue.
+    root = local.root * (1.0 if inflation > 0 else inflation)
+    covariance *= 1.0 if inflation > 0 else inflation
+    return Uncertainty(
+        values, covariance, undetermined, factors, root, on_bound, local.is_saddle, inflation
+    )
+
+
+def degrees_of_freedom(solution: Solution) -> float:
+    """Return how many more informative detections there are than the curve has parameters."""
+    return solution.problem.points.typical.count - solution.likelihood.parameters["curve"].stop
 
 
 def _inflation(solution: Solution) -> float:
-    """Return the factor on the covariance for the degrees of freedom that the curve used."""
-    problem, likelihood = solution.problem, solution.likelihood
-    if problem.assumed_variance is None:
+    """Return the factor on the curve's covariance, where the data themselves set its scale.
+
+    The fitted curve is closer to the points than the true one, so the likeliest scatter is too
+    small. This is the textbook's n - p in place of n.
+    """
+    problem, likelihood, dof = solution.problem, solution.likelihood, degrees_of_freedom(solution)
+    if problem.assumed_variance is not None:
+        return likelihood.deviance(solution.params[None])[0] / dof if dof > 0 else np.nan
+    if not problem.slop.fitted.any():
         return 1.0
-    dof = problem.points.count - likelihood.parameters["curve"].stop
-    return likelihood.deviance(solution.params[None])[0] / dof if dof > 0 else np.nan
+    points, slop = problem.points, likelihood.parameters["slop"]
+    squares = points.typical.count
+    if not (solution.params > solution.posterior.lower)[slop].any():
+        pulls = likelihood.pulls(solution.params[None])[0]
+        squares = min(points.total(np.where(points.is_typical, pulls**2, 0.0)), squares)
+    return max(squares / max(dof, 1.0), 1.0)
 
 
-def _propagate(solution: Solution, local: Covariance, index: Array) -> tuple[Array, Array, Array]:
-    """Return the named values, their covariance, and a mask of those that the data leave open."""
+def _propagate(solution: Solution, local: Covariance, index: Array) -> tuple[Array, ...]:
+    """Return the named values, their covariance, which the data leave open, and the factors."""
     posterior, params, problem = solution.posterior, solution.params, solution.problem
     index = np.concatenate([index, problem.unidentified])
     sizes = np.fmax(
@@ -86,4 +117,4 @@ def _propagate(solution: Solution, local: Covariance, index: Array) -> tuple[Arr
     undetermined = drift.max(axis=1, initial=0.0) > noise
     undefined = undetermined | ~jacobian.any(axis=1)
     covariance[undefined] = covariance[:, undefined] = np.nan
-    return values[:, 0], covariance, undetermined
+    return values[:, 0], covariance, undetermined, factors

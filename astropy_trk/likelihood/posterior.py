@@ -89,9 +89,12 @@ class Posterior:
         local.value[~np.isfinite(local.value)] = np.inf
         return local
 
-    def information(self, params: Array, index: Array) -> Array:
-        """Return the Hessian from which the covariance of one vector's ``index`` is taken."""
-        hessian = self.likelihood.information(params, index)[None]
+    def information(self, params: Array, index: Array, trust: Array) -> Array:
+        """Return the Hessian from which the covariance of one vector's ``index`` is taken.
+
+        The likelihood's part is multiplied by ``trust``, and the priors' is not.
+        """
+        hessian = (self.likelihood.information(params, index) * trust)[None]
         for penalty in self._penalties:
             self._add(
                 penalty, params[None], index, Derivatives(np.zeros(1), 0 * hessian[0, :1], hessian)

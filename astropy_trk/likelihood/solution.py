@@ -1,7 +1,7 @@
 """What a method returns, and the steps to a maximum that the methods share."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -82,6 +82,12 @@ class Solution(ABC):
     @abstractmethod
     def refit(self, problem: Problem, *, warm: bool) -> "Solution":
         """Solve for other data with the same choices, starting from this fit if ``warm``."""
+
+    def moved_to(self, params: Array) -> "Solution":
+        """Return the solution at the maximum that a better vector leads to."""
+        free = self.posterior.free | self.likelihood.parameters.mask("curve")
+        free &= np.isin(np.arange(len(free)), [*self.minimum.index, *self.problem.unidentified])
+        return replace(self, minimum=maximise(self.posterior, params[None], free))
 
     @abstractmethod
     def extremes(self) -> Alternatives | None:

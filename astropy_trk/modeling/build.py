@@ -19,6 +19,7 @@ from .function import ModelFunction
 from .least_squares import Residuals
 from .relation import Curve, Inputs, Plane, Relation
 from .reparametrisation import PlaneReparametrisation, Reparametrisation, orthogonalise
+from .restarts import has_collapsed, is_poor, search_starts
 from .start import Start
 
 __all__ = ["RelationBuilder"]
@@ -27,6 +28,10 @@ __all__ = ["RelationBuilder"]
 _EXACT, _DIFFERENCED = 1e-13, 2e-8
 # Inputs this many ranges from zero cost a polynomial its digits, unless it is expanded about them.
 _FAR_FROM_ZERO = 10
+# The rows on which other starts are tried, and the fall in chi-squared that one must bring.
+_SEARCH_ROWS, _FAR_BETTER = 400, 16.0
+# A long, curved valley gets this many times the usual iterations.
+_PERSISTENCE = 10
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,8 @@ class RelationBuilder:
     precision: Array | None = None
     # The free parameters' starting values, if not the model's own.
     guess: Array | None = None
+    # Whether a first fit that has collapsed may be started again from elsewhere.
+    may_restart: bool = True
 
     def build(self) -> Start:
         function, inputs = self.function, self.data.values[:-1]
@@ -176,8 +183,8 @@ class RelationBuilder:
         inputs = list((data.values if pointwise else data.all_values)[:-1])
         rows = np.arange(len(data)) if pointwise else data.rows
 
-        def curves(free: Array) -> Array:
-            return function(function.complete(free)[:, :, None], inputs)
+        def curves(free: Array, at: list[Array] = inputs) -> Array:
+            return function(function.complete(free)[:, :, None], at)
 
         defined = np.isfinite(curves(guess[None])[0, rows])
         if not defined.any() or not (defined.all() or self.uncertain_inputs):
@@ -194,14 +201,17 @@ class RelationBuilder:
         if self.precision is not None:
             weights = self._weights(points, self.precision, usable)[usable]
 
-        def residuals(weights: Array) -> Residuals:
-            weights = weights / unit[-1]
+        def residuals(weights: Array, most: int | None = None) -> Residuals:
+            """With ``most``, only that many rows count, spread evenly along the first input."""
+            kept: Any = slice(None)
+            evaluate = partial(_on_columns, curves, columns)
+            if most is not None and pointwise:
+                kept = np.argsort(data.values[0, usable], kind="stable")[:: -(-len(output) // most)]
+                evaluate = partial(curves, at=list(data.values[:-1, usable][:, kept]))
+            own, factors = output[kept], weights[kept] / unit[-1]
             size = points.spread[-1] / np.sqrt(len(output))
             return Residuals(
-                lambda free: (curves(free)[:, columns] - output) * weights,
-                self.lower,
-                self.upper,
-                size,
+                lambda free: (evaluate(free) - own) * factors, self.lower, self.upper, size
             )
 
         # A curve far above zero has fewer digits left for its derivatives.
@@ -214,11 +224,22 @@ class RelationBuilder:
             )
             target = (output - fixed[columns]) * weights / unit[-1]
             starts = self._least_squares(effects, target, linear)[None]
-            by_parameter = partial(_linear_derivatives, terms)
+            by_parameter, restarted = partial(_linear_derivatives, terms), False
         else:
             # Softened weights size the steps, which one precise row would otherwise decide alone.
             misfit = residuals(soft)
-            rough = (misfit if weights is soft else residuals(weights)).minimum(guess, self.maxiter)
+            weighted = misfit if weights is soft else residuals(weights)
+            rough, restarted = weighted.minimum(guess, self.maxiter), False
+            target = (output - output @ weights**2) * weights / unit[-1]
+            if self.may_restart and self._is_doubtful(
+                weighted, guess, rough, target, data.values[0, usable]
+            ):
+                sample = residuals(weights, _SEARCH_ROWS)
+                others = search_starts(
+                    sample, guess, data.values[:-1, usable], output, function.is_batched
+                )
+                rough, restarted = _best_restart(weighted, rough, others, self.maxiter)
+                guess = rough if restarted else guess
 
             def around(origin: Array) -> tuple[Reparametrisation, Array]:
                 design = misfit.jacobian(origin) / soft[:, None]
@@ -259,7 +280,17 @@ class RelationBuilder:
             relation = Curve(
                 linear, values, height, derivatives, extent, terms is not None, pointwise, offset
             )
-        return Start(scaling, points, relation, starts, unidentified)
+        return Start(scaling, points, relation, starts, unidentified, restarted)
+
+    def _is_doubtful(
+        self, misfit: Residuals, guess: Array, rough: Array, target: Array, x: Array
+    ) -> bool:
+        """Whether to try other starts. A user's own is left only if its fit has collapsed."""
+        if not len(guess) < len(target):
+            return False
+        if self.function.is_at_defaults and is_poor(misfit(rough), target, x):
+            return True
+        return has_collapsed(misfit, guess, rough, target)
 
     def _least_squares(self, design: Array, target: Array, linear: Reparametrisation) -> Array:
         norms = np.einsum("ij,ij->j", design, design)
@@ -308,6 +339,26 @@ class RelationBuilder:
             precision = 1 / variance
         squares = points.row_weights * precision * (points.is_typical if rows is None else rows)
         return np.sqrt(squares / squares.sum())
+
+
+def _on_columns(curves: Callable[[Array], Array], columns: Any, free: Array) -> Array:
+    return curves(free)[:, columns]
+
+
+def _best_restart(
+    misfit: Residuals, rough: Array, others: list[Array], maxiter: int
+) -> tuple[Array, bool]:
+    """Return the first fit, or another if that is far better, and whether it is another."""
+    if not misfit.converged:
+        rough = misfit.minimum(rough, _PERSISTENCE * maxiter)
+    residuals = misfit.function(np.array([rough, *others]))
+    squares = np.nan_to_num(np.einsum("ij,ij->i", residuals, residuals), nan=np.inf)
+    variance = squares.min() / (residuals.shape[1] - len(rough))
+    if not squares[0] > squares.min() + _FAR_BETTER * variance:
+        return rough, False
+    # Of those that are as good as the best, the first is nearest to the user's start.
+    best = others[int(np.argmax(squares[1:] <= squares.min() + variance))]
+    return misfit.minimum(best, _PERSISTENCE * maxiter), True
 
 
 def _affine(offset: Array, effects: Array, coordinates: Array) -> Array:

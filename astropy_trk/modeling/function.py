@@ -167,6 +167,16 @@ class ModelFunction:
         holds = own and agrees_with_differences(own, self, trials, self.free, self.probe)
         return own if holds else None
 
+    @cached_property
+    def is_at_defaults(self) -> bool:
+        """Whether the free parameters have the values of a model made with no arguments."""
+        defaults = [
+            getattr(getattr(type(leaf), name, None), "default", None)
+            for leaf in leaves(self._template)
+            for name in leaf.param_names
+        ]
+        return all(defaults[i] is not None and defaults[i] == self.start[i] for i in self.free)
+
     def symbolic(self, values: Array, x: Any) -> Any:
         """Evaluate one parameter vector on an object that stands in for x."""
         return self._evaluate([float(value) for value in values], [x])

@@ -18,6 +18,8 @@ _FIRST_STEP, _LEAST_STEP = 1e-6, 1e-14
 _STEP_TRIALS = 8
 # The relative fall in the sum of squares at which to stop. The likelihood's optimiser goes on.
 _ROUGH = 1e-6
+# MINPACK's status.
+_OUT_OF_EVALUATIONS = 5
 
 
 class _Strayed(Exception):
@@ -34,14 +36,16 @@ class Residuals:
     def __init__(
         self, function: Callable[[Array], Array], lower: Array, upper: Array, size: float
     ) -> None:
-        self._function, self._lower, self._upper, self._size = function, lower, upper, size
+        self.function, self.lower, self.upper, self._size = function, lower, upper, size
         # The difference step in each parameter that the last Jacobian used.
         self.steps = np.zeros(0)
+        # Whether the last minimisation ended before its evaluations ran out.
+        self.converged = True
         self._diagonal = np.eye(len(lower), dtype=bool)
         self._last: tuple[bytes, Array] | None = None
 
     def __call__(self, params: Array) -> Array:
-        return self._function(params[None])[0]
+        return self.function(params[None])[0]
 
     def jacobian(self, params: Array) -> Array:
         """Return the (N, P) derivatives.
@@ -76,9 +80,9 @@ class Residuals:
         return np.where(np.isfinite(derivatives), derivatives, 0.0).T
 
     def _differences(self, params: Array, steps: Array) -> tuple[Array, Array]:
-        up, down = np.minimum(params + steps, self._upper), np.maximum(params - steps, self._lower)
+        up, down = np.minimum(params + steps, self.upper), np.maximum(params - steps, self.lower)
         batch = np.where(self._diagonal, np.array([up, down])[:, None], params)
-        values = self._function(batch.reshape(-1, len(params)))
+        values = self.function(batch.reshape(-1, len(params)))
         change = values[: len(params)] - values[len(params) :]
         size = max(self._size, np.fmin.reduce(np.abs(values).max(axis=1)))
         return change / (up - down)[:, None], np.abs(change).max(axis=1) / size
@@ -96,11 +100,13 @@ class Residuals:
         scale = np.where(
             scale > plain / _FIRST_STEP, scale, np.minimum(scale, np.where(start, plain, scale))
         )
-        low, high = (1 + (bound - start) / scale for bound in (self._lower, self._upper))
+        low, high = (1 + (bound - start) / scale for bound in (self.lower, self.upper))
         origin = np.ones(len(start))
+        if not np.isfinite(first @ first + scale.sum()):
+            return start
 
         def params(move: Array) -> Array:
-            return np.minimum(np.maximum(start + scale * (move - 1), self._lower), self._upper)
+            return np.minimum(np.maximum(start + scale * (move - 1), self.lower), self.upper)
 
         def misfit(move: Array) -> Array:
             return self(params(move)) / self._size
@@ -118,11 +124,13 @@ class Residuals:
         if len(first) >= len(start):
             with suppress(_Strayed):
                 options = {"ftol": _ROUGH, "xtol": 1e-10, "maxfev": 2 * maxiter, "factor": 0.3}
-                move, *_ = leastsq(within, origin, (), slopes, True, diag=origin, **options)
+                move, *_, status = leastsq(within, origin, (), slopes, True, diag=origin, **options)
+                self.converged = status != _OUT_OF_EVALUATIONS
                 return params(move)
         fit = least_squares(
             misfit, origin, slopes, (low, high), ftol=_ROUGH, gtol=None, max_nfev=2 * maxiter
         )
+        self.converged = fit.status > 0
         return params(fit.x)
 
 

@@ -25,6 +25,8 @@ class Start:
     coordinates: Array
     # The coordinates that have no effect on the curve.
     unidentified: Array
+    # Whether the fit from the model's own values collapsed, so that this began elsewhere.
+    restarted: bool = False
 
     @cached_property
     def residuals(self) -> Array:

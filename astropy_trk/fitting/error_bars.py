@@ -1,0 +1,56 @@
+"""How well the error bars alone explain the data."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..likelihood.posterior import Posterior
+from ..likelihood.solution import Solution
+from ..likelihood.statistics import STATISTICS
+from ..likelihood.tangent.likelihood import TangentLikelihood
+from ..optimize.newton import CLOSE_ENOUGH, minimise
+from ..parameters.parameter_set import Block, ParameterSet
+
+__all__ = ["least_chi2"]
+
+# A chi-squared that has not settled by then is a poor one, whatever its last digits.
+_MAX_ITERATIONS = 15
+
+
+def least_chi2(solution: Solution) -> float:
+    """Return the least chi-squared of the detections, with no slop, tails or priors.
+
+    The fit itself may lie elsewhere, and its chi-squared would blame the error bars for that.
+    It is NaN if some detection has no error bar.
+    """
+    problem, fitted, points = solution.problem, solution.likelihood, solution.problem.points
+    if not problem.data.rows_with_errors[problem.data.detected].all():
+        return np.nan
+    is_plain = points.limit is None and points.shift is None and "tails" not in fitted.parameters
+    if (
+        is_plain
+        and fitted.statistic.name == "chi2"
+        and not (len(problem.slop.axes) or problem.priors)
+    ):
+        return float(solution.minimum.value[0])
+    if points.limit is not None and fitted.relation.is_pointwise:
+        problem = problem.with_points(points := points.detections)
+    curve, no_slop = (
+        fitted.parameters.blocks["curve"],
+        Block("slop", np.zeros(points.n_axes), free=False),
+    )
+    parameters = ParameterSet([curve, no_slop])
+    bare = TangentLikelihood(
+        replace(problem, uncertain=points.has_errors), parameters, STATISTICS["chi2"]
+    )
+    posterior, start = (
+        Posterior(bare, parameters.lower, parameters.upper),
+        parameters.start[None].copy(),
+    )
+    start[0, parameters["curve"]] = solution.params[fitted.parameters["curve"]]
+    found = minimise(
+        posterior, start, posterior.free, maxiter=_MAX_ITERATIONS, tolerance=CLOSE_ENOUGH
+    )
+    if points.limit is None and points.shift is None:
+        return max(float(found.value[0]), 0.0)
+    return float(points.total(np.where(points.is_detection, bare.pulls(found.params)[0] ** 2, 0.0)))

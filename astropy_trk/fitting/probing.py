@@ -1,0 +1,169 @@
+"""Check a fit against the likelihood itself, a few standard deviations either way."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import brentq
+
+from .._typing import Array
+from ..likelihood.solution import Solution
+from ..modeling.relation import Curve
+from ..optimize.profile import profile
+from .uncertainty import Uncertainty
+
+__all__ = ["Probe", "probe"]
+
+# In standard deviations: where the likelihood is probed, and where a limit lies.
+_PROBE, _LIMIT = 3.0, 2.0
+# A rise outside these multiples of the Gaussian one calls for the profile, or if it is the
+# profile's own, means that a standard deviation misleads.
+_SUSPECT, _MISLEADING = (0.45, 8.0), (0.4, 2.5)
+# The profile is followed in strides of this factor, this many times: to 13,000 sigma.
+_STRIDE, _STRIDES = 3.0, 9
+# A fall in -2 ln L that shows another optimum, and not the noise of the first.
+_BETTER = 0.5
+# Over a turn of this many radians, a plane's likelihood is as good as quadratic.
+_SLIGHT_TURN = 0.05
+
+
+class Probe(NamedTuple):
+    # The range of each parameter that is bounded on one side only.
+    limits: dict[str, tuple[float, float]]
+    # The parameters whose likelihood is far from Gaussian.
+    skewed: list[str]
+    # A vector that fits better than the solution, if one turned up.
+    better: Array | None = None
+
+
+def probe(solution: Solution, found: Uncertainty) -> Probe:
+    """Probe each of the model's parameters, with the others following it."""
+    posterior, problem, parameters = (
+        solution.posterior,
+        solution.problem,
+        solution.likelihood.parameters,
+    )
+    relation, curve = problem.start.relation, parameters["curve"]
+    is_bent = isinstance(relation, Curve) and not relation.is_linear
+    is_turning = (
+        problem.uncertain[:-1].any() and np.abs(found.root[:, curve]).max(initial=0) > _SLIGHT_TURN
+    )
+    if (
+        not (is_bent or is_turning)
+        or not np.isfinite(found.inflation)
+        or solution.minimum.at_prior_edge
+    ):
+        return Probe({}, [])
+    names = parameters.free_names[: curve.stop]
+    rows = [parameters.names.index(name) for name in names]
+    stds = np.sqrt(found.covariance.diagonal())[rows]
+    moves = np.nan_to_num(found.factors[rows] @ found.root / stds[:, None])
+    trials = solution.params + _PROBE * np.concatenate([-moves, moves])
+    clipped = np.clip(trials, posterior.lower, posterior.upper)
+    values = posterior(np.concatenate([solution.params[None], clipped]))
+    rises = (values[1:] - values[0]).reshape(2, -1) / found.inflation
+    if rises.min(initial=0.0) < -_BETTER:
+        return Probe({}, [], clipped[rises.argmin()])
+    # A probe that a bound has cut short says nothing.
+    ratios = np.where(
+        (trials == clipped)[:, curve].all(axis=1).reshape(2, -1), rises / _PROBE**2, 1.0
+    )
+    is_known = stds > 0
+    if not is_bent:
+        skewed = is_known & (ratios < _MISLEADING[0]).any(axis=0)
+        return Probe({}, np.array(names)[skewed].tolist())
+    is_suspect = np.where(is_known, _outside(ratios, _SUSPECT), found.undetermined[rows])
+    result = Probe({}, [])
+    for place in np.flatnonzero(is_suspect):
+        path = _Profile(solution, found, place, moves[place], stds[place], values[0])
+        ends = [path.bracket(side) for side in (-1, 1)]
+        if path.better is not None:
+            return Probe({}, [], path.better)
+        if ends.count(None) == 1:
+            side, end = (1, ends[1]) if ends[0] is None else (-1, ends[0])
+            edge = path.crossing(*end) if end else path.value
+            result.limits[names[place]] = (-np.inf, edge) if side > 0 else (edge, np.inf)
+        elif is_known[place] and _outside(np.array(path.first_rises) / _LIMIT**2, _MISLEADING):
+            result.skewed.append(names[place])
+    return result
+
+
+def _outside(ratios: Array, bounds: tuple[float, float]) -> Array:
+    return np.asarray(((ratios < bounds[0]) | (ratios > bounds[1])).any(axis=0))
+
+
+class _Profile:
+    """The profile of one of a curve's parameters, followed outwards from the best fit."""
+
+    def __init__(
+        self,
+        solution: Solution,
+        found: Uncertainty,
+        place: int,
+        move: Array,
+        std: float,
+        least: float,
+    ) -> None:
+        own, parameters = (
+            solution.likelihood.relation.reparametrisation,
+            solution.likelihood.parameters,
+        )
+        self._posterior, self._best, self._least = solution.posterior, solution.params, least
+        self._row, self._origin = np.zeros(parameters.size), own.origin[place]
+        self._row[parameters["curve"]] = own.matrix[place]
+        self._bounds, self._inflation = (own.lower[place], own.upper[place]), found.inflation
+        self.value = self._origin + self._row @ self._best
+        # A parameter that has run away has no standard deviation, but has come from its start.
+        travelled = abs(self.value - solution.problem.guess[place]) or abs(self.value) or 1.0
+        self._stride, self._slope = (std, move / std) if std > 0 else (travelled / 8, 0 * move)
+        # The coordinate that gives way must be free to, and should be the one that matters most.
+        is_loose = np.isinf(parameters.upper - parameters.lower) | (
+            np.arange(parameters.size) == place
+        )
+        self._place = int(np.argmax(np.abs(self._row * move) * is_loose)) if std > 0 else place
+        self._free = parameters.free & np.isin(np.arange(parameters.size), solution.minimum.index)
+        self._last = self._best
+        self.first_rises: list[float] = []
+        self.better: Array | None = None
+
+    def bracket(self, side: int) -> tuple[float, ...] | None:
+        """Return values on either side of the limit, none if a bound comes first, or None."""
+        inner, self._last = self.value, self._best
+        for count in range(_STRIDES):
+            wanted = self.value + side * _LIMIT * self._stride * _STRIDE**count
+            outer = float(np.clip(wanted, *self._bounds))
+            rise = self._rise(outer)
+            if count == 0 and outer == wanted:
+                self.first_rises.append(rise)
+            if self.better is not None or not rise < _LIMIT**2:
+                return inner, outer
+            if outer != wanted:
+                return (outer, outer)
+            inner = outer
+        return None
+
+    def crossing(self, inner: float, outer: float) -> float:
+        """Return where, between two values, the profile has risen to the limit's level."""
+        self._last = self._best
+
+        def excess(value: float) -> float:
+            return np.sqrt(np.clip(self._rise(value), 0.0, 100.0)) - _LIMIT
+
+        try:
+            return brentq(excess, inner, outer, xtol=1e-3 * abs(outer - inner) + 1e-300)
+        # At a bound there is no crossing, and a profile that is started anew may not repeat.
+        except ValueError:
+            return outer
+
+    def _rise(self, value: float) -> float:
+        gone = self._origin + self._row @ self._last - self.value
+        slope = (self._last - self._best) / gone if abs(gone) > 1e-3 * self._stride else self._slope
+        starts = np.array([self._best + slope * (value - self.value), self._last])
+        found, params = profile(
+            self._posterior, starts, self._free, self._row, self._place, value - self._origin
+        )
+        rise = (found - self._least) / self._inflation
+        if rise < -_BETTER:
+            self.better = params
+        if rise < 4 * _LIMIT**2:
+            self._last = params
+        return rise

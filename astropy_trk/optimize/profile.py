@@ -1,0 +1,58 @@
+"""The profile of an objective: its least value while one combination of the parameters is held."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._differences import Derivatives
+from .._typing import Array
+from .newton import CLOSE_ENOUGH, minimise
+from .objective import Objective
+
+__all__ = ["profile"]
+
+_MAX_ITERATIONS = 30
+
+
+@dataclass(frozen=True)
+class _Held:
+    """An objective in which the coordinate at ``place`` follows the rest, to keep row @ x = level."""
+
+    whole: Objective
+    row: Array
+    place: int
+    level: float
+    lower: Array
+    upper: Array
+    max_step: Array
+    noise: float
+
+    def complete(self, params: Array) -> Array:
+        params = params.copy()
+        params[:, self.place] += (self.level - params @ self.row) / self.row[self.place]
+        return params
+
+    def __call__(self, params: Array) -> Array:
+        return self.whole(self.complete(params))
+
+    def derivatives(self, params: Array, index: Array) -> Derivatives:
+        both = np.union1d(index, [self.place])
+        matrix = 1.0 * (index[:, None] == both)
+        matrix[:, both == self.place] = -self.row[index, None] / self.row[self.place]
+        value, gradient, hessian = self.whole.derivatives(self.complete(params), both)
+        return Derivatives(value, gradient @ matrix.T, matrix @ hessian @ matrix.T)
+
+
+def profile(
+    objective: Objective, starts: Array, free: Array, row: Array, place: int, level: float
+) -> tuple[float, Array]:
+    """Return the least value where ``row @ params`` equals ``level``, and the vector that has it.
+
+    The coordinate at ``place`` is what gives way. The best of the ``starts`` is used.
+    """
+    limits = objective.lower, objective.upper, objective.max_step, objective.noise
+    held, free = _Held(objective, row, place, level, *limits), free.copy()
+    free[place], starts = False, held.complete(np.clip(starts, objective.lower, objective.upper))
+    start = starts[[held(starts).argmin()]] if len(starts) > 1 else starts
+    found = minimise(held, start, free, maxiter=_MAX_ITERATIONS, tolerance=10 * CLOSE_ENOUGH)
+    return float(found.value[0]), held.complete(found.params)[0]
