@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._differences import Derivatives
+from ..._differences import Derivatives, differentiate
 from ..._typing import Array
 from ...data.points import Points
 from ...modeling.relation import Plane
@@ -20,6 +20,12 @@ __all__ = ["Quadrature"]
 # A Hessian by the scatter is the small difference of large moments. Beyond this ratio of the two,
 # the quadrature's error would show, and the product of the rows' gradients stands in for it.
 _CANCELLATION = 1e4
+# A jump lies in a segment at least this many times narrower than its row's peak, and no further
+# than this below it in -2 ln. One cell then holds this share of a change of at least this much.
+_NARROW, _FAINT, _ABRUPT, _LEAST_JUMP = 10.0, 26.0, 0.8, 0.01
+# Rows with a jump are differenced over this fraction of a standard deviation, which is well above
+# the quadrature's error, and over at most this fraction of a large move.
+_JUMP_STEP, _LONGEST_JUMP_STEP = 0.02, 1e-3
 
 
 class Quadrature:
@@ -80,7 +86,9 @@ class Quadrature:
         if not np.isfinite(self.terms.sum()):
             return Derivatives(np.array(np.inf), np.zeros(size), np.zeros((size, size)))
         shares = self._shares / self._totals[self._owner]
-        node_weights = shares * weights[self._owner]
+        jumps = self._rows_with_jumps()
+        smooth = weights * ~jumps
+        node_weights = shares * smooth[self._owner]
         gradient, hessian, of_scatter = self._node_derivatives(index, node_weights)
         order = np.argsort(self._owner, kind="stable")
         starts = np.searchsorted(self._owner[order], np.arange(len(weights)))
@@ -88,13 +96,60 @@ class Quadrature:
         gradient = gradient.reshape(size, -1)
         within, between = (
             (gradient * node_weights.ravel()) @ gradient.T,
-            (means * weights) @ means.T,
+            (means * smooth) @ means.T,
         )
         hessian -= 0.5 * (within - between)
         lost = of_scatter & (np.abs(within.diagonal()) > _CANCELLATION * np.abs(between.diagonal()))
-        return Derivatives(
-            value, means @ weights, np.where(lost | lost[:, None], 0.5 * between, hessian)
-        )
+        hessian = np.where(lost | lost[:, None], 0.5 * between, hessian)
+        if jumps.any():
+            curve = np.flatnonzero(self._likelihood.parameters.mask("curve")[index])
+            if len(curve):
+                squares = (means[curve] ** 2) @ weights
+                means[np.ix_(curve, jumps)] = self._differenced(index[curve], jumps, squares)
+            hessian += 0.5 * (means * (weights - smooth)) @ means.T
+        return Derivatives(value, means @ weights, hessian)
+
+    def _rows_with_jumps(self) -> Array:
+        """Mark the rows in whose integral a curve of one latent input jumps or ends.
+
+        As that place moves, the integral changes in a way that no node's own gradient shows.
+        """
+        nodes, found = self._nodes, np.zeros(len(self._totals), bool)
+        is_curve = self._has_output and not isinstance(self._likelihood.relation, Plane)
+        if not is_curve or len(self._latent) > 1:
+            return found
+        widths = nodes.position[-1] - nodes.position[0]
+        narrow = np.flatnonzero(_NARROW * widths < self._totals[self._owner])
+        if len(narrow):
+            changes = np.abs(np.diff(nodes.exponent[:, narrow], axis=0))
+            is_abrupt = changes.max(axis=0) > _ABRUPT * changes.sum(axis=0) + _LEAST_JUMP
+            counts = self._shares[:, narrow].sum(axis=0) > np.exp(-_FAINT / 2) * widths[narrow]
+            found[self._owner[narrow[is_abrupt & counts]]] = True
+        return found
+
+    def _differenced(self, moved: Array, rows: Array, squares: Array) -> Array:
+        """Return some rows' gradients, from their whole integrals. ``squares`` sets the steps."""
+        likelihood, points = self._likelihood, self._points.take(rows)
+        parameters = likelihood.parameters
+
+        def terms(coordinates: list[Array]) -> Array:
+            trials = np.tile(self._params, (len(coordinates[0]), 1))
+            trials[:, moved] = np.concatenate(coordinates, axis=1)
+            return Quadrature(
+                likelihood,
+                self._population,
+                self._axes,
+                trials,
+                likelihood.coefficients(trials),
+                points,
+                self._limited,
+            ).terms
+
+        lower, upper = parameters.lower[moved], parameters.upper[moved]
+        longest = _LONGEST_JUMP_STEP * np.minimum(parameters.max_step[moved], upper - lower)
+        steps = np.fmin(2 * _JUMP_STEP / np.sqrt(squares), longest)
+        gradient = differentiate(terms, self._params[0, moved, None], steps, lower, upper).gradient
+        return np.where(np.isfinite(gradient), gradient, 0.0)
 
     def _node_derivatives(self, index: Array, weights: Array) -> tuple[Array, Array, Array]:
         """Return the exponent's gradient at each node, its summed Hessian, and the scatter's places."""
