@@ -31,7 +31,7 @@ _NEGLIGIBLE, _ENCLOSED = 46.0, 26.0
 _HIDDEN = 4.0
 # The ripple near the Nyquist frequency, and a panel's last Legendre coefficients, that are allowed
 # as a share of the integral. On a smooth integrand the error is less than the square of either.
-_RIPPLE, _LAST_COEFFICIENTS = 3e-3, 3e-5
+_RIPPLE, _LAST_COEFFICIENTS = 3e-3, 5e-6
 # A pass of the trapezoid rule must leave less than this share of its stretch to earn another.
 _PASSES, _SHRUNK = 4, 0.75
 _CUTS, _DEPTH, _MOST_FIRST_PANELS = 3, 18, 48
