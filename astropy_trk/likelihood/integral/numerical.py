@@ -20,6 +20,8 @@ __all__ = ["Quadrature"]
 # A Hessian by the scatter is the small difference of large moments. Beyond this ratio of the two,
 # the quadrature's error would show, and the product of the rows' gradients stands in for it.
 _CANCELLATION = 1e4
+# A slop with less than this share of a lopsided bar's variance leaves its two halves distinct.
+_UNBLURRED = 0.01
 # A jump lies in a segment at least this many times narrower than its row's peak, and no further
 # than this below it in -2 ln. One cell then holds this share of a change of at least this much.
 _NARROW, _FAINT, _ABRUPT, _LEAST_JUMP = 10.0, 26.0, 0.8, 0.01
@@ -262,6 +264,14 @@ class Quadrature:
                 np.sqrt(kernel.covariance()[1, 1].min()),
             )
             np.minimum(finest, found, out=finest)
+        if kernel.points.shift is not None and len(latent) == 1:
+            # A lopsided bar that no slop blurs has a corner in its slope, which needs panels.
+            errors, entries = kernel.points.variance, kernel.covariance()
+            for axis in kernel.axes:
+                is_sharp = entries[axis, axis] < (1 + _UNBLURRED) * errors[axis]
+                is_sharp &= kernel.points.shift[axis] != 0
+                _, half_width, _, finest, _ = lines.windows
+                np.minimum(finest, half_width, out=finest, where=is_sharp)
         return lines
 
     def _at(
