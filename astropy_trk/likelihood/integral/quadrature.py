@@ -173,6 +173,8 @@ def place_nodes(integrand: Integrand, windows: Windows) -> Nodes:
                 panels += [_cut(stretches[:, ~is_easy], count[~is_easy]), _beyond(windows, is_open)]
         density = relative_density(sample.least - sample.exponent)
         ripple = np.abs(sample.rule.probes @ density).max(axis=0)
+        # What the first rule could not resolve converges more slowly, and must ripple less.
+        ripple *= (size / EVEN_NODES) ** 2
         done = is_easy & (ripple < _RIPPLE * (sample.rule.weights @ density))
         done &= ~(sample.may_hide & (sample.floor < level - _NEGLIGIBLE + _ENCLOSED)).any(axis=0)
         found += sample.nodes(done)
