@@ -11,17 +11,18 @@ from ..likelihood.statistics import STATISTICS
 from ..modeling.build import RelationBuilder
 from ..modeling.first_fit import first_fit
 from ..modeling.function import ModelFunction
+from ..modeling.relation import Plane
 from ..modeling.start import Start
 from ..parameters.blocks import AsymmetryBlock, CurveBlock, SlopBlock, TailsBlock
 from ..parameters.parameter_set import Block, Parameter, ParameterSet
 from ..parameters.priors import Priors
-from .checks import check_defined, check_enough
+from .checks import check_defined, check_enough, check_size
 from .options import Options, SlopChoice, choose_slop, read_scale
 
 __all__ = ["assemble"]
 
 # Residuals below this fraction of the output's spread are rounding, and leave no slop to fit.
-_PERFECT = 1e-7
+_PERFECT = 1e-11
 # Data that lie exactly on their curve are lent this fraction of their spread as an error.
 _ROUNDING = 1e-15
 
@@ -40,6 +41,7 @@ def assemble(
     parameters' starting values.
     """
     slop, statistic = choose_slop(options, data), STATISTICS[options.statistic]
+    check_size(function, data)
     check_defined(data, options, slop.scattered)
     if not len(function.free) and not slop.fitted.any():
         raise ValueError("There is nothing to fit: every parameter is fixed or tied.")
@@ -62,6 +64,7 @@ def assemble(
         guess=guess,
     )
     start, assumed = _lend_variance(first_fit(builder, heavy_tails=options.has_tails), slop)
+    fitted = slop.fitted & (assumed is None) & _tilted(start)
     points, unit, log_scales = start.points, start.scaling.unit, None
     if options.has_scale or statistic.scale == "unit":
         factors = read_scale(options.scale, data) if options.has_scale else 1.0
@@ -76,8 +79,8 @@ def assemble(
         CurveBlock(
             of_curve, start.relation.reparametrisation, function.complete, start.coordinates[0]
         ),
-        SlopBlock(of_slop, slop.fitted, slop.known, slop_units, max_steps),
-        *[AsymmetryBlock(slop.fitted)] * slop.asymmetric,
+        SlopBlock(of_slop, slop.fitted, fitted, slop.known, slop_units, max_steps),
+        *[AsymmetryBlock(fitted)] * slop.asymmetric,
         *(TailsBlock(tails, options.tails, "tails" in priors.single) for tails in of_tails),
     ]
     return Problem(
@@ -155,6 +158,13 @@ def _lend_variance(start: Start, slop: SlopChoice) -> tuple[Start, float | None]
     dof = max(len(points) - start.coordinates.shape[1], 1)
     lent = np.zeros_like(points.variance)
     lent[-1] = max(start.scatter, _ROUNDING * points.spread[-1]) ** 2 * len(points) / dof
-    return replace(
-        start, points=replace(points, variance=lent)
-    ), None if slop.fitted.any() else lent[-1, 0]
+    return replace(start, points=replace(points, variance=lent)), lent[-1, 0]
+
+
+def _tilted(start: Start) -> Array:
+    """Mark the axes along which slop would show. It would not along one that a constant ignores."""
+    relation = start.relation
+    if not isinstance(relation, Plane):
+        return np.ones(start.points.n_axes, bool)
+    coordinates = np.eye(start.coordinates.shape[1] + 1)[:, 1:]
+    return np.append(relation.coefficients(coordinates)[1:].any(axis=1), True)

@@ -8,7 +8,19 @@ from ..data.dataset import Dataset
 from ..modeling.function import ModelFunction
 from .options import Options, SlopChoice
 
-__all__ = ["check_defined", "check_enough"]
+__all__ = ["check_defined", "check_enough", "check_size"]
+
+# A Jacobian of this many entries takes 1.6 GB.
+MAX_PARAMETERS, MAX_ENTRIES = 1_000, 200_000_000
+
+
+def check_size(function: ModelFunction, data: Dataset) -> None:
+    count = len(function.free)
+    if count > MAX_PARAMETERS or count * len(data) > MAX_ENTRIES:
+        raise ValueError(
+            f"This fit has {count:,} free parameters and {len(data):,} rows. The limits are "
+            f"{MAX_PARAMETERS:,} parameters, and {MAX_ENTRIES:,} for rows times parameters."
+        )
 
 
 def check_enough(function: ModelFunction, data: Dataset, slop: SlopChoice) -> None:

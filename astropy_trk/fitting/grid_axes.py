@@ -15,6 +15,8 @@ __all__ = ["check_size", "default_count", "read_axis"]
 
 # Three arrays of this many cells take 6 GB.
 MAX_CELLS = 250_000_000
+# Past this many axes, a grid with few enough cells is too coarse to find a minimum.
+MAX_AXES = 7
 _DEFAULT_CELLS = 60_000
 
 
@@ -29,6 +31,11 @@ def default_count(n_axes: int) -> int:
 
 def check_size(grid: Mapping[str, Any]) -> None:
     """Refuse a malformed or enormous grid, before anything is allocated."""
+    if len(grid) > MAX_AXES:
+        raise ValueError(
+            f"The grid would have {len(grid)} axes, and the limit is {MAX_AXES}. Name fewer "
+            "parameters in grid, fix some, or use BayesianSampler."
+        )
     counts = []
     for name, spec in grid.items():
         if _is_range(spec):

@@ -76,6 +76,10 @@ class Fit:
     solution: Solution
     # Independent moves of the solution's vector by one standard deviation, a row each.
     root: Array
+    # How far each named parameter goes with each of those moves.
+    factors: Array
+    # The factor by which the curve's covariance allows for the degrees of freedom that it used.
+    inflation: float
 
     def amended(self, causes: dict[str, str], **changes: object) -> "Fit":
         """Return the fit with more warnings, by their cause, and with changes to its record."""

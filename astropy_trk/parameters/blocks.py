@@ -49,13 +49,17 @@ class SlopBlock(Block):
     def __init__(
         self,
         parameters: Sequence[Parameter],
+        asked: Array,
         fitted: Array,
         known: Array,
         units: Array,
         max_step: Array,
     ) -> None:
-        """``known`` is in the user's units, and ``units`` holds the rescaled axes' in those."""
-        floor, self.axes = (known / units) ** 2, np.flatnonzero(fitted | (known > 0))
+        """Slop that was ``asked`` for is reported, and is zero if it cannot be ``fitted``.
+
+        ``known`` is in the user's units, and ``units`` holds the rescaled axes' in those.
+        """
+        floor, self.axes = (known / units) ** 2, np.flatnonzero(asked | (known > 0))
         # An axis without slop keeps room for some, which TRK's extreme fits lend it.
         ceiling = np.inf if len(self.axes) else 0.0
         super().__init__("slop", floor, floor, ceiling, fitted, max_step, parameters)

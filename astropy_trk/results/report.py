@@ -7,14 +7,19 @@ import numpy as np
 
 from ..data.columns import name_rows
 from ..fitting.record import Fit
+from ..fitting.uncertainty import degrees_of_freedom
 from ..likelihood.tangent.solve import TangentSolution
 from .alternatives import public_scale
 from .rows import Rows
 
-__all__ = ["fit_report", "rounded"]
+__all__ = ["advice_lines", "fit_report", "rounded"]
 
 _WIDTH = 88
 _POOR_P_VALUE = 0.01
+# A row is named if it alone moves a parameter by this many standard deviations.
+_INFLUENTIAL = 3.0
+# With fewer degrees of freedom than this, Student's t is a fifth wider than a Gaussian at 2 sigma.
+_FEW = 7
 _METHODS = {"tangent": "the tangent formula", "integral": "the integral"}
 
 
@@ -52,6 +57,17 @@ def fit_report(fit: Fit, rows: Rows, more: list[str]) -> str:
     ]
     wrapped = [fill(text, _WIDTH, subsequent_indent="  ") for text in paragraphs]
     return "\n".join([title, *_parameter_lines(fit), *wrapped])
+
+
+def advice_lines(fit: Fit) -> list[str]:
+    """Say where a standard deviation, as opposed to a posterior's interval, would mislead."""
+    problem, dof = fit.solution.problem, degrees_of_freedom(fit.solution)
+    remedy = "so +/- 1 sigma misleads. BayesianSampler gives intervals that allow for that."
+    if fit.record.skewed:
+        return [f"The likelihood of {', '.join(fit.record.skewed)} is lopsided, {remedy}"]
+    if 0 < dof < _FEW and problem.slop.fitted.any():
+        return [f"The scatter rests on only {dof:.3g} degrees of freedom, {remedy}"]
+    return []
 
 
 def _parameter_lines(fit: Fit) -> list[str]:
@@ -141,7 +157,7 @@ def _scatter_lines(fit: Fit, rows: Rows) -> list[str]:
             "With no error bars, the uncertainties come from the scatter of the residuals."
         )
     if np.isfinite(rows.p_value):
-        line = f"Error bars alone: chi2 = {rows.chi2:.1f} for {round(rows.dof, 1)} dof"
+        line = f"Error bars alone: chi2 = {fit.record.chi2:.1f} for {round(rows.dof, 1)} dof"
         line += f", p = {rows.p_value:.2g}." if rows.p_value > 1e-99 else ", p < 1e-99."
         if rows.p_value < _POOR_P_VALUE and not len(problem.slop.axes):
             remedies = "slop" if problem.uncertain[:-1].any() else "x errors (x_err), slop"
@@ -153,4 +169,11 @@ def _scatter_lines(fit: Fit, rows: Rows) -> list[str]:
     if "tails" not in problem.parameters and len(far := rows.implausible()):
         remedy = "" if problem.assumed_variance is not None else ", or try tails=4"
         lines.append(f"Implausibly far from the curve: {name_rows(far)}. Check the data{remedy}.")
+    if len(heavy := problem.data.rows[rows.influence > _INFLUENTIAL]):
+        lines.append(
+            f"The fit leans on {name_rows(heavy)}: leaving one row out moves a parameter by up to "
+            f"{rows.influence.max():.0f} sigma. Check the data."
+        )
+    if problem.start.restarted and not fit.function.is_at_defaults:
+        lines.append("The model's own start led to a far worse fit, so another start was used.")
     return lines

@@ -22,7 +22,7 @@ from ..modeling.astropy_private import attach_covariance
 from ..modeling.relation import Plane
 from .alternatives import alternative_columns, public_scale, scale_columns
 from .curve import FittedCurve
-from .report import fit_report
+from .report import advice_lines, fit_report
 from .rows import Rows
 from .tables import NamedCovariance, column, make_table
 
@@ -167,7 +167,7 @@ class FitResult:
             "converged": [self.converged],
             "n_points": [len(record.data)],
             "minus2lnl": column(self.minus2lnl),
-            "chi2": column(rows.chi2),
+            "chi2": column(record.chi2),
             "dof": column(rows.dof),
             "p_value": column(rows.p_value),
         }
@@ -181,7 +181,8 @@ class FitResult:
         Under the integral, the tangent columns hold the row's expected true position.
         ``residual`` is the output less the model at the measured inputs. ``pull`` is the distance
         from the tangent in standard deviations, slop included, and is masked for limits. With
-        lopsided bars it is the Gaussian deviate that has the same tail probability. Under
+        lopsided bars it is the Gaussian deviate that has the same tail probability. ``influence``
+        is the most that leaving the row out would move a parameter, in standard deviations. Under
         ``tails``, ``tail_weight`` is a row's weight relative to one that lies on the curve.
         """
         return make_table(self._rows.columns(), self.statistic)
@@ -193,10 +194,9 @@ class FitResult:
         return self.fit.solution.likelihood.minus2lnl(self.fit.solution.params)
 
     @property
-    @quietly
     def chi2(self) -> Any:
-        """Chi-squared from the error bars alone. It is masked if a detection has no error bar."""
-        return _or_masked(self._rows.chi2)
+        """The least chi-squared from the error bars alone, masked if a detection has none."""
+        return _or_masked(self.record.chi2)
 
     @property
     def dof(self) -> float:
@@ -357,4 +357,4 @@ class FitResult:
         return {}
 
     def _report_lines(self) -> list[str]:
-        return []
+        return advice_lines(self.fit)

@@ -1,6 +1,5 @@
 """What a fit says about each row, and about how well the error bars explain them."""
 
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,14 +9,16 @@ from scipy import special
 from .._typing import Array
 from ..fitting.record import Fit
 from ..likelihood.residuals import limit_sides
-from ..likelihood.statistics import STATISTICS
-from ..likelihood.tangent.likelihood import TangentLikelihood
 from .tables import column
 
 __all__ = ["Rows"]
 
 # A row is named if the chance of any row lying so far off is below this.
 _FALSE_ALARM = 0.01
+# The step of the differences that give a row's influence, in standard deviations.
+_STEP = 0.05
+# A row that the fit is pinned to has a leverage too near one for them to tell how near.
+_MAX_LEVERAGE = 0.999
 
 
 class Rows:
@@ -39,15 +40,34 @@ class Rows:
         return (coords[-1] - heights[0]) * likelihood.problem.start.scaling.unit[-1]
 
     @cached_property
-    def chi2(self) -> float:
-        """From the error bars alone, and NaN if some detection has none."""
-        data, likelihood = self._data, self._likelihood
-        if not data.rows_with_errors[data.detected].all():
-            return np.nan
-        problem = replace(likelihood.problem, uncertain=likelihood.points.has_errors)
-        bare = TangentLikelihood(problem, likelihood.parameters, STATISTICS["chi2"])
-        pulls = bare.pulls(self._params * ~likelihood.parameters.mask("slop", "asymmetry"))[0]
-        return float(likelihood.points.total(np.where(data.detected, pulls**2, 0.0)))
+    def influence(self) -> Array:
+        """The most that leaving each row out would move a parameter, in standard deviations.
+
+        It is one Newton step from the best fit, which is exact for weighted linear least squares.
+        """
+        fit, likelihood = self._fit, self._likelihood
+        curve, record = likelihood.parameters["curve"], fit.record
+        if not (fit.root[:, curve].size and np.isfinite(fit.root).all() and fit.inflation > 0):
+            return np.full(len(self._data), np.nan)
+        rotation, root = np.linalg.qr(fit.root[:, curve])
+        trials = np.tile(self._params, (2, len(root), 1))
+        trials[..., curve] += _STEP * np.array([root, -root])
+        terms, pulls = (
+            np.array([of(a[None])[0] - of(b[None])[0] for a, b in zip(*trials)]) / (2 * _STEP)
+            for of in (likelihood.terms, likelihood.pulls)
+        )
+        weights = likelihood.points.row_weights / fit.inflation
+        leverage = weights * self._tail_weights * self._data.detected * (pulls**2).sum(axis=0)
+        steps = np.nan_to_num(weights * terms / 2 / (1 - np.minimum(leverage, _MAX_LEVERAGE)))
+        stds = record.stds[: len(fit.function.names)]
+        shifts = (fit.factors[: len(stds)] @ rotation / stds[:, None])[stds > 0] @ steps
+        return np.abs(shifts).max(axis=0, initial=0.0)
+
+    @property
+    def _tail_weights(self) -> Any:
+        if "tails" not in self._likelihood.parameters:
+            return 1.0
+        return 1 / (1 + self._pulls**2 / self._fit.record.values[self._fit.record.index("tails")])
 
     @property
     def dof(self) -> float:
@@ -56,7 +76,7 @@ class Rows:
 
     @property
     def p_value(self) -> float:
-        return float(special.chdtrc(self.dof, self.chi2)) if self.dof > 0 else np.nan
+        return float(special.chdtrc(self.dof, self._fit.record.chi2)) if self.dof > 0 else np.nan
 
     def implausible(self) -> Array:
         """Return the user's rows that Gaussian tails cannot account for."""
@@ -68,7 +88,7 @@ class Rows:
         return self._data.rows[surprise > -special.ndtri(_FALSE_ALARM / 2 / len(points))]
 
     def columns(self) -> dict[str, Any]:
-        data, likelihood, record = self._data, self._likelihood, self._fit.record
+        data, likelihood = self._data, self._likelihood
 
         def per_row(values: Array, unit: Any = None) -> Any:
             full = np.full(len(data.used), np.nan)
@@ -80,13 +100,9 @@ class Rows:
         positions = data.values - offsets * likelihood.problem.start.scaling.unit[:, None]
         for name, values, unit in zip(data.names, positions, data.units):
             columns[f"{name}_tangent"] = per_row(values, unit)
-        pulls = np.where(data.detected, self._pulls, np.nan)
-        columns |= {
-            "residual": per_row(self.residuals, data.width_units[-1]),
-            "pull": per_row(pulls),
-        }
+        columns["residual"] = per_row(self.residuals, data.width_units[-1])
+        columns["pull"] = per_row(np.where(data.detected, self._pulls, np.nan))
+        columns["influence"] = per_row(self.influence)
         if "tails" in likelihood.parameters:
-            columns["tail_weight"] = per_row(
-                1 / (1 + pulls**2 / record.values[record.index("tails")])
-            )
+            columns["tail_weight"] = per_row(np.where(data.detected, self._tail_weights, np.nan))
         return {**columns, "used": data.used.copy()}

@@ -27,8 +27,8 @@ from .split_prior import SplitPrior
 __all__ = ["IntegralLikelihood"]
 
 # Nodes need a width to find. So no error bar counts as less than this share of the finest detail
-# that any row resolves, which changes a row's term by a millionth at most.
-_LEAST_ERROR = 1e-3
+# that any row resolves. The output's is smaller, since a curve's vertex resolves finer detail still.
+_LEAST_INPUT_ERROR, _LEAST_OUTPUT_ERROR = 1e-3, 1e-5
 # The quadrature's error in one row: on a smooth integrand along one line, and otherwise.
 _SMOOTH_ERROR, _ROUGH_ERROR = 3e-6, 5e-4
 _REDRAWS = 50
@@ -304,9 +304,8 @@ class IntegralLikelihood(Likelihood):
             variance > 0, variance, max(start.scatter, 1e-7 * points.spread[-1]) ** 2
         )
         least = np.minimum((variance / start.normal**2).min(axis=1), 1e-2 * points.spread**2)
-        return replace(
-            points, variance=np.maximum(points.variance, _LEAST_ERROR**2 * least[:, None])
-        )
+        least *= np.append([_LEAST_INPUT_ERROR] * (len(least) - 1), _LEAST_OUTPUT_ERROR) ** 2
+        return replace(points, variance=np.maximum(points.variance, least[:, None]))
 
 
 def _kinds(points: Points, with_output: bool = True) -> list[tuple[Any, Points, int | None]]:

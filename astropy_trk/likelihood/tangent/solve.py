@@ -192,7 +192,7 @@ class TangentSolution(Solution):
         is_known = "extremes_search" in vars(self) or (
             self.search is not None and len(self.search.extremes) == self.problem.uncertain.sum()
         )
-        if not is_known or (search := self.extremes_search) is None:
+        if not is_known or (search := self.extremes_search) is None or search.rule is Rule.BALANCE:
             return None
         return np.array([fit.params for fit in search.extremes.values()])
 
@@ -201,7 +201,9 @@ class TangentSolution(Solution):
             return None
         names, fits = self.problem.data.names, search.extremes
         labels = ["ba"[axis] if len(names) == 2 else f"along {names[axis]}" for axis in fits]
-        rows = [(f.params, self._extreme_factors(f)) for f in fits.values()]
+        # Data with no slop leave none to move from one axis to another.
+        same = self._middle if search.rule is Rule.BALANCE else None
+        rows = [(f.params if same is None else same, self._extreme_factors(f)) for f in fits.values()]
         place = 1 if len(names) == 2 else len(fits)
         labels.insert(place, "s0")
         rows.insert(place, (self._middle, self._chosen_factors(self._middle, search)))
@@ -265,7 +267,7 @@ class TangentSolution(Solution):
 
     def _scale_concern(self) -> str:
         search, uncertain = self.search, self.problem.uncertain
-        if search is None:
+        if search is None or not self.likelihood.coefficients(self.params[None])[1:].any():
             return ""
         causes = []
         if uncertain.sum() == 2 and search.rule is not Rule.BALANCE:
