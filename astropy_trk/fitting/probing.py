@@ -146,10 +146,11 @@ class _Profile:
         self._last = self._best
 
         def excess(value: float) -> float:
-            return np.sqrt(np.clip(self._rise(value), 0.0, 100.0)) - _LIMIT
+            # Rounded, so that the search ends on the level however far away it began.
+            return round(np.sqrt(np.clip(self._rise(value), 0.0, 100.0)) - _LIMIT, 2)
 
         try:
-            return brentq(excess, inner, outer, xtol=1e-3 * abs(outer - inner) + 1e-300)
+            return brentq(excess, inner, outer, xtol=1e-12 * abs(outer - inner) + 1e-300)
         # At a bound there is no crossing, and a profile that is started anew may not repeat.
         except ValueError:
             return outer

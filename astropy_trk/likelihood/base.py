@@ -24,9 +24,8 @@ __all__ = ["LOG_2PI", "Likelihood", "Penalty"]
 LOG_2PI = np.log(2 * np.pi)
 # Entries in each temporary array, so that a block's working set stays in the cache.
 _BLOCK = 16_000
-# In standard deviations: the step over which a gradient is differenced, and the asymmetry that
-# shows the resulting Hessian to be unsound.
-_HESSIAN_STEP, _LOPSIDED = 3e-3, 0.03
+# The asymmetry, on a unit diagonal, that shows a differenced Hessian to be unsound.
+_LOPSIDED = 0.03
 
 
 class Penalty(NamedTuple):
@@ -45,6 +44,8 @@ class Likelihood(ABC):
     """
 
     method: ClassVar[str]
+    # The ends of each step to try in differencing the gradient, in standard deviations.
+    hessian_steps: ClassVar[tuple[tuple[float, float], ...]] = ((3e-3, 0.0), (0.0, -3e-3))
     problem: Problem
     parameters: ParameterSet
     statistic: Statistic
@@ -127,24 +128,18 @@ class Likelihood(ABC):
         places = np.flatnonzero(self._inexact[index] & (hessian.diagonal() > 0))
         if not len(places):
             return hessian
-        unit, moved, block = (
-            hessian.diagonal()[places] ** -0.5,
-            index[places],
-            np.ix_(places, places),
-        )
-        steps = _HESSIAN_STEP * np.minimum(unit, self.parameters.max_step[moved])
-        steps *= np.where(params[moved] + steps > self.parameters.upper[moved], -1, 1)
-        for sign in (1, -1):
-            trials = np.tile(params, (len(places), 1))
-            trials[:, moved] = np.maximum(
-                trials[:, moved] + sign * np.diag(steps), self.parameters.lower[moved]
+        unit, moved, parameters = hessian.diagonal()[places] ** -0.5, index[places], self.parameters
+        moves = np.eye(len(params))[moved] * np.minimum(unit, parameters.max_step[moved])[:, None]
+        for ends in self.hessian_steps:
+            trials = [np.clip(params + e * moves, parameters.lower, parameters.upper) for e in ends]
+            ahead, behind = (
+                self.derivatives(trial, moved).gradient if end else gradient[places]
+                for end, trial in zip(ends, trials)
             )
-            full = (self.derivatives(trials, moved).gradient - gradient[places]) / (
-                sign * steps[:, None]
-            )
-            # A jump within one of the steps makes the result lopsided.
+            full = (ahead - behind) / (trials[0] - trials[1]).sum(axis=1, keepdims=True)
+            # A jump within one of the steps, or noise, makes the result lopsided.
             if (np.abs(full - full.T) * unit * unit[:, None]).max() < _LOPSIDED:
-                hessian[block] = (full + full.T) / 2
+                hessian[np.ix_(places, places)] = (full + full.T) / 2
                 break
         return hessian
 

@@ -158,7 +158,7 @@ class RelationBuilder:
         weights = self._weights(points, self.precision)
         design = terms @ effects
         again, orthogonal, unseen = self._orthogonal(
-            design * weights[:, None], np.arange(effects.shape[1]), plain=design
+            design * weights[:, None], np.arange(effects.shape[1]), plain=design[points.is_typical]
         )
         linear = Reparametrisation(
             linear.origin,
@@ -286,7 +286,7 @@ class RelationBuilder:
         self, misfit: Residuals, guess: Array, rough: Array, target: Array, x: Array
     ) -> bool:
         """Whether to try other starts. A user's own is left only if its fit has collapsed."""
-        if not len(guess) < len(target):
+        if not 0 < len(guess) < len(target):
             return False
         if self.function.is_at_defaults and is_poor(misfit(rough), target, x):
             return True

@@ -14,7 +14,7 @@ __all__ = ["first_fit"]
 
 # A row is an outlier if it misses the first fit by this many median absolute deviations.
 _OUTLIER = 8
-# A row is remote if an input lies this many times the width of its central 70% beyond that.
+# A row is remote if it lies this many times the width of its central 70% beyond that.
 _REMOTE = 3
 _ROUNDS = 8
 # Error bars that differ by more than this factor are too unequal for plain means to describe.
@@ -57,22 +57,33 @@ def _precision(start: Start, has_slop: bool) -> Array:
 def _without_outliers(builder: RelationBuilder) -> RelationBuilder:
     """Mark as atypical the rows that lie far from a first fit to the others."""
     detected, needed = builder.data.detected, 2 * len(builder.function.free) + 2
-    outliers = _remote(builder.data) | (False if builder.atypical is None else builder.atypical)
-    for _ in range(_ROUNDS):
+
+    def misses(outliers: Array) -> tuple[RelationBuilder, Array, float]:
         usable = outliers.any() and (detected & ~outliers).sum() >= needed
         marked = replace(builder, atypical=outliers) if usable else builder
-        miss = marked.build().residuals
+        start = marked.build()
+        miss = start.residuals * start.scaling.unit[-1]
         miss = np.abs(miss - np.nanmedian(miss[detected]))
-        found = outliers | (detected & (miss > _OUTLIER * np.nanmedian(miss[detected])))
+        return marked, miss, np.nanmedian(miss[detected])
+
+    remote = _remote(builder.data)
+    outliers = remote[:-1].any(axis=0) | (False if builder.atypical is None else builder.atypical)
+    marked, miss, usual = misses(outliers)
+    if (remote[-1] & ~outliers).any():
+        # A flexible curve may have chased a placeholder, but a remote output may also be a peak.
+        other = misses(outliers | remote[-1])
+        if 2 * other[2] < usual:
+            outliers, (marked, miss, usual) = outliers | remote[-1], other
+    for _ in range(_ROUNDS):
+        found = outliers | (detected & (miss > _OUTLIER * usual))
         if (found == outliers).all():
             break
-        outliers = found
+        marked, miss, usual = misses(outliers := found)
     return marked
 
 
 def _remote(data: Dataset) -> Array:
-    """Mark rows so far from the rest in an input that a first fit would pass through them."""
-    inputs = data.values[:-1]
-    low, high = np.quantile(inputs[:, data.detected], [0.15, 0.85], axis=1, keepdims=True)
-    beyond = np.maximum(low - inputs, inputs - high)
-    return np.asarray(((beyond > _REMOTE * (high - low)) & (high > low)).any(axis=0))
+    """Mark, on each axis, rows so far from the rest that a first fit would pass through them."""
+    low, high = np.quantile(data.values[:, data.detected], [0.15, 0.85], axis=1, keepdims=True)
+    beyond = np.maximum(low - data.values, data.values - high)
+    return np.asarray((beyond > _REMOTE * (high - low)) & (high > low))

@@ -82,10 +82,12 @@ class Residuals:
     def _differences(self, params: Array, steps: Array) -> tuple[Array, Array]:
         up, down = np.minimum(params + steps, self.upper), np.maximum(params - steps, self.lower)
         batch = np.where(self._diagonal, np.array([up, down])[:, None], params)
-        values = self.function(batch.reshape(-1, len(params)))
-        change = values[: len(params)] - values[len(params) :]
+        values = self.function(np.concatenate([*batch, params[None]]))
+        above, below = values[:-1].reshape(2, len(params), -1)
+        # Steps that carry a peak off the data on both sides show only against the middle.
+        effect = np.abs(above - values[-1]) + np.abs(below - values[-1])
         size = max(self._size, np.fmin.reduce(np.abs(values).max(axis=1)))
-        return change / (up - down)[:, None], np.abs(change).max(axis=1) / size
+        return (above - below) / (up - down)[:, None], effect.max(axis=1) / size
 
     def minimum(self, start: Array, maxiter: int) -> Array:
         """Return a rough least-squares solution."""

@@ -21,6 +21,7 @@ _TIE = 1e-6
 # The rounding in a sum of many terms, as a fraction of it.
 _ROUNDING = 1e-13
 # A step that fails, though it expected to gain less than this, has met a jump or a wall.
+# With a far finer tolerance it may only have left a curved valley, and is tried again, shorter.
 _BLOCKED = 1e-5
 # With the Hessian scaled to a unit diagonal: a curvature that counts as none, and as a ridge.
 _FLAT, _RIDGE = 1e-13, -1e-2
@@ -125,7 +126,7 @@ def minimise(
             learnt = _secant(missing, (trial - params)[:, index], unit, now, after)
             missing = np.where((expected > noise)[:, None, None], learnt, missing)
         worse = ~(after.value <= now.value + noise)
-        previous, blocked = decrease, worse & (expected < _BLOCKED)
+        previous, blocked = decrease, worse & (expected < min(_BLOCKED, 1e3 * tolerance))
         if is_damped or worse.any():
             # This much damping halves the step, and an overshoot gains less than was expected.
             halving = 2 * expected / (move * move).sum(axis=1) * excess

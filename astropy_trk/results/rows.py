@@ -19,6 +19,8 @@ _FALSE_ALARM = 0.01
 _STEP = 0.05
 # A row that the fit is pinned to has a leverage too near one for them to tell how near.
 _MAX_LEVERAGE = 0.999
+# No row has this much leverage, so a term that seems to has jumped within the step.
+_JUMP = 1.5
 
 
 class Rows:
@@ -52,22 +54,17 @@ class Rows:
         rotation, root = np.linalg.qr(fit.root[:, curve])
         trials = np.tile(self._params, (2, len(root), 1))
         trials[..., curve] += _STEP * np.array([root, -root])
-        terms, pulls = (
-            np.array([of(a[None])[0] - of(b[None])[0] for a, b in zip(*trials)]) / (2 * _STEP)
-            for of in (likelihood.terms, likelihood.pulls)
-        )
-        weights = likelihood.points.row_weights / fit.inflation
-        leverage = weights * self._tail_weights * self._data.detected * (pulls**2).sum(axis=0)
-        steps = np.nan_to_num(weights * terms / 2 / (1 - np.minimum(leverage, _MAX_LEVERAGE)))
+        weights = likelihood.points.row_weights / fit.inflation / (2 * _STEP)
+        terms = [likelihood.terms(vector[None])[0] for vector in np.concatenate(trials)]
+        ahead, behind = np.reshape(terms - likelihood.terms(self._params), (2, len(root), -1))
+        ahead, behind = weights * ahead, -weights * behind
+        bends, gentler = (ahead - behind) / _STEP, np.where(ahead**2 < behind**2, ahead, behind)
+        is_smooth = np.abs(bends) < _JUMP
+        leverage = np.clip(np.where(is_smooth, bends, 0.0).sum(axis=0), 0.0, _MAX_LEVERAGE)
+        steps = np.nan_to_num(np.where(is_smooth, (ahead + behind) / 2, gentler) / (1 - leverage))
         stds = record.stds[: len(fit.function.names)]
         shifts = (fit.factors[: len(stds)] @ rotation / stds[:, None])[stds > 0] @ steps
         return np.abs(shifts).max(axis=0, initial=0.0)
-
-    @property
-    def _tail_weights(self) -> Any:
-        if "tails" not in self._likelihood.parameters:
-            return 1.0
-        return 1 / (1 + self._pulls**2 / self._fit.record.values[self._fit.record.index("tails")])
 
     @property
     def dof(self) -> float:
@@ -101,8 +98,9 @@ class Rows:
         for name, values, unit in zip(data.names, positions, data.units):
             columns[f"{name}_tangent"] = per_row(values, unit)
         columns["residual"] = per_row(self.residuals, data.width_units[-1])
-        columns["pull"] = per_row(np.where(data.detected, self._pulls, np.nan))
+        columns["pull"] = per_row(pulls := np.where(data.detected, self._pulls, np.nan))
         columns["influence"] = per_row(self.influence)
         if "tails" in likelihood.parameters:
-            columns["tail_weight"] = per_row(np.where(data.detected, self._tail_weights, np.nan))
+            nu = self._fit.record.values[self._fit.record.index("tails")]
+            columns["tail_weight"] = per_row(1 / (1 + pulls**2 / nu))
         return {**columns, "used": data.used.copy()}

@@ -20,7 +20,7 @@ BOUNDED = {"bounds": {"slope": (0, 1.8), "intercept": (0.2, 1)}}
         (Linear1D(), 200, set()),
         (Linear1D(1, 0.5, **BOUNDED), 200, {"bound"}),
         (Linear1D(1, 0, bounds={"slope": (0, 1.5)}) + Const1D(), 200, {"bound", "degeneracy"}),
-        (Gaussian1D(1, 1, 1), 1, {"convergence"}),
+        (Gaussian1D(5, 3, 1.5, fixed={"mean": True}), 1, {"convergence"}),
     ],
 )
 def test_each_cause_is_raised_once_and_kept(model, maxiter, causes, method):

@@ -87,6 +87,8 @@ def test_relative_errors_over_seven_decades_with_slop(kind):
     assert line.slope.std == pytest.approx(0.0141, rel=0.03)
 
 
+# No grid along slope and intercept can resolve a ridge so thin, and it rightly says so.
+@pytest.mark.filterwarnings("ignore:.*too thin:astropy_trk.FitWarning")
 @every_fitter
 def test_a_row_with_a_tiny_error_is_an_anchor(kind):
     x, y_err = np.linspace(0, 10, 30), np.where(np.arange(30) == 11, 1e-8, 1.0)

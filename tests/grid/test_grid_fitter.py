@@ -179,9 +179,9 @@ def test_without_error_bars_the_residuals_set_the_posteriors_width():
     data = {"x": x, "y": np.sin(2 * np.pi * 1.37 * x) + random.normal(0, 0.1, 40)}
     start = Sine1D(1, 0.2, 0, fixed={"amplitude": True, "phase": True})
     result = fit(start, data, {"frequency": (0.1, 3, 300)})
-    assert np.ptp(result.interval("frequency")) / 2 == pytest.approx(
-        result.std("frequency"), rel=2e-3
-    )
+    # The std is Gauss-Newton's, which leaves out the residuals' part in the posterior's curvature.
+    width = np.ptp(result.interval("frequency")) / 2
+    assert width == pytest.approx(result.std("frequency"), rel=0.1 / np.sqrt(40))
 
 
 def test_slop_axis_from_zero_without_error_bars():

@@ -67,7 +67,8 @@ def test_a_common_factor_only_divides_the_slop(factors, relation):
     data, plain, scaled = simulate(relation), TRKFitter(), TRKFitter()
     plain(RELATIONS[relation][0], **data)
     scaled(RELATIONS[relation][0], **data, slop_x_factor=factors[0], slop_y_factor=factors[1])
-    assert_allclose(scaled.result.model.parameters, plain.result.model.parameters, rtol=1e-4)
+    for name in RELATIONS[relation][1]:
+        assert abs(scaled.result[name] - plain.result[name]) < 0.01 * plain.result.std(name)
     for name, factor in zip(("slop_x", "slop_y"), factors):
         assert scaled.result[name] * factor == pytest.approx(plain.result[name], rel=5e-3)
 

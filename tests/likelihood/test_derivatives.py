@@ -68,7 +68,8 @@ def check(objective, function, params, index, with_hessian=True):
     assert value == pytest.approx(centre, abs=1e-5)
     assert moves @ gradient == pytest.approx([1, -8, 8, -1] @ rises / (12 * step), abs=1e-3)
     if with_hessian:
-        bends = ((moves @ objective.information(params, index)) * moves).sum(axis=1)
+        trust = [1.0] if isinstance(objective, Posterior) else []
+        bends = ((moves @ objective.information(params, index, *trust)) * moves).sum(axis=1)
         assert bends == pytest.approx([-1, 16, 16, -1] @ rises / (12 * step**2), abs=1e-2)
 
 

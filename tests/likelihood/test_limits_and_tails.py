@@ -96,7 +96,9 @@ def test_limits_have_no_pull_and_count_for_nothing_in_chi2():
         assert (points[name].mask == limit).all()
     assert points["used"].all()
     assert fitter.result.dof == (~limit).sum() - 2
-    assert fitter.result.chi2 == pytest.approx(np.sum(points["pull"][~limit] ** 2))
+    detections = TRKFitter(slop="none")
+    detections(Linear1D(), **{key: data[key][~limit] for key in ("x", "y", "x_err", "y_err")})
+    assert fitter.result.chi2 == pytest.approx(np.sum(detections.result.points["pull"] ** 2))
 
 
 @pytest.mark.parametrize("relation", RELATIONS)

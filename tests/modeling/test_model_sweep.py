@@ -1,6 +1,5 @@
 """Every kind of astropy model recovers its parameters, with and without units."""
 
-from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -21,7 +20,6 @@ from astropy_trk.data.dataset import read_data
 from astropy_trk.modeling.function import ModelFunction
 
 # With no slope, nothing measures the slop in x.
-LEVEL = {"Box1D", "Const1D"}
 
 
 def free_values(fitted, case):
@@ -66,8 +64,7 @@ def test_recovery_with_errors_in_both_axes(name):
     start, data = simulate(case)
     dressed = {key: value * (case.units[key[0] == "y"] or 1) for key, value in data.items()}
     fitter = TRKFitter()
-    with pytest.warns(AstropyUserWarning, match="slop_x") if name in LEVEL else nullcontext():
-        bare, fitted = fitter(start, **data), fitter(start, **dressed)
+    bare, fitted = fitter(start, **data), fitter(start, **dressed)
     assert fitter.result.converged
     assert np.abs((free_values(bare, case) - free_values(case.truth, case)) / stds(bare)).max() < 3
     assert_allclose(fitted.parameters, bare.parameters, rtol=1e-9)

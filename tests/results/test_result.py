@@ -33,7 +33,10 @@ def test_covariance_is_the_inverse_hessian(result):
         ]
         for j in steps
     ]
-    assert_allclose(result.covariance, np.linalg.inv(hessian), rtol=5e-3)
+    # The line's part allows for the two of ten degrees of freedom that it used.
+    widening = np.sqrt([10 / 8, 10 / 8, 1, 1])
+    expected = np.linalg.inv(hessian) * np.outer(widening, widening)
+    assert_allclose(result.covariance, expected, rtol=5e-3)
     assert_allclose(result.model.cov_matrix.cov_matrix, np.asarray(result.covariance)[:2, :2])
     assert result.model.stds["slope"] == result.model.slope.std == result.std("slope")
 
@@ -78,7 +81,7 @@ def test_predict_and_pivot(result):
 
 def test_report(result):
     report = repr(result)
-    assert "3.99 +/- 0.32  (3.93 to 4.06 from a to b)" in report
+    assert "3.99 +/- 0.35  (3.93 to 4.06 from a to b)" in report
     assert "Slop was fitted on x and y" in report and "slop='x' or" in report
     assert "3.99" in result._repr_html_()
 

@@ -101,7 +101,7 @@ def saturating(x, rate=1.0):
     ],
 )
 def test_improper_posteriors_are_named(model, data, name):
-    with pytest.warns(FitWarning, match=f"improper, or runs away, in {name}.*prior"):
+    with pytest.warns(FitWarning, match=f"improper, or runs away, in [a-z, ]*{name}.*prior"):
         assert not sample(model, data).converged
 
 

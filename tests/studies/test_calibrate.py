@@ -18,6 +18,11 @@ def simulate(result, direction, n):
         return scenario, [scenario.draw(seed) for seed in spawn_seeds(0, n)]
 
 
+def true_points(scenario):
+    x = scenario.likelihood.problem.start.scaling.restore(scenario.inputs)[0]
+    return np.array([x, np.polyval(scenario.truth[:2], x)])
+
+
 def rows_of(table, name):
     return {row["scatter"]: row for row in table if row["name"] == name}
 
@@ -98,12 +103,12 @@ def test_errors_keep_their_correlation_and_their_lean():
     quiet = line_data(slop_x=0, slop_y=0) | {"x_err": 0.3, "y_err": 1.0}
     result = fit(TRKFitter(slop="none"), Linear1D(), quiet | {"xy_corr": 0.6})
     scenario, draws = simulate(result, "y", 200)
-    noise = np.hstack([data.values - scenario.centres for data in draws])
+    noise = np.hstack([data.values - true_points(scenario) for data in draws])
     np.testing.assert_allclose(np.cov(noise), [[0.09, 0.18], [0.18, 1.0]], rtol=0.05)
 
     result = fit(TRKFitter(slop="none"), Linear1D(), quiet | {"y_err": (0.5, 1.5)})
     scenario, draws = simulate(result, "y", 200)
-    above = np.hstack([scenario.centres[1] - data.values[1] for data in draws])
+    above = np.hstack([true_points(scenario)[1] - data.values[1] for data in draws])
     assert (above > 0).mean() == pytest.approx(0.75, abs=0.015)
     assert np.sqrt(np.mean(above[above > 0] ** 2)) == pytest.approx(1.5, rel=0.03)
     assert np.sqrt(np.mean(above[above < 0] ** 2)) == pytest.approx(0.5, rel=0.04)
@@ -112,7 +117,7 @@ def test_errors_keep_their_correlation_and_their_lean():
 def test_heavy_tails_are_simulated():
     data = {"x": LINE["x"], "y": 2 * LINE["x"] + 0.1 * np.cos(np.arange(60)), "y_err": 1.0}
     scenario, draws = simulate(fit(TRKFitter(tails=3), Linear1D(), data), "y", 100)
-    noise = np.hstack([data.values[1] - scenario.centres[1] for data in draws])
+    noise = np.hstack([data.values[1] - true_points(scenario)[1] for data in draws])
     assert stats.kstest(noise, stats.t(3).cdf).pvalue > 0.01
 
 

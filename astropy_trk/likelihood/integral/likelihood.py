@@ -42,6 +42,8 @@ class IntegralLikelihood(Likelihood):
     """
 
     method: ClassVar[str] = "integral"
+    # The quadrature's error at a kink calls for a long step.
+    hessian_steps = ((0.02, 0.0), (0.15, -0.15))
     split: SplitPrior
 
     @property

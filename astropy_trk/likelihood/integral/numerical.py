@@ -25,6 +25,8 @@ _UNBLURRED = 0.01
 # A jump lies in a segment at least this many times narrower than its row's peak, and no further
 # than this below it in -2 ln. One cell then holds this share of a change of at least this much.
 _NARROW, _FAINT, _ABRUPT, _LEAST_JUMP = 10.0, 26.0, 0.8, 0.01
+# A row meets the curve near a pole if its peak is this many times narrower than is usual.
+_SPIKE = 1e3
 # Rows with a jump are differenced over this fraction of a standard deviation, which is well above
 # the quadrature's error, and over at most this fraction of a large move.
 _JUMP_STEP, _LONGEST_JUMP_STEP = 0.02, 1e-3
@@ -115,11 +117,14 @@ class Quadrature:
         """Mark the rows in whose integral a curve of one latent input jumps or ends.
 
         As that place moves, the integral changes in a way that no node's own gradient shows.
+        An outlier that meets the curve near a pole counts too, since its nodes' gradients cancel.
         """
         nodes, found = self._nodes, np.zeros(len(self._totals), bool)
         is_curve = self._has_output and not isinstance(self._likelihood.relation, Plane)
         if not is_curve or len(self._latent) > 1:
             return found
+        breadth = self._totals / np.bincount(self._lines.owner, self._lines.windows[1], len(found))
+        found = _SPIKE * breadth < np.median(breadth)
         widths = nodes.position[-1] - nodes.position[0]
         narrow = np.flatnonzero(_NARROW * widths < self._totals[self._owner])
         if len(narrow):

@@ -37,9 +37,8 @@ class SplitPrior(NamedTuple):
         explained = (points.coords[-1] - start.residuals)[typical].var()
         squares[:-1] *= points.coords[-1, typical].var() / explained if explained else 0.0
         leverage = np.where(squares > 0, squares, (points.spread[-1] / points.spread) ** 2)
-        variance = (
-            start.normal**2 * (points.variance + first_slop(problem, 1 / leverage)[:, None])
-        ).sum(axis=0)
+        slop = first_slop(problem, 1 / leverage)[:, None] * _factors(problem)
+        variance = (start.normal**2 * (points.variance + slop)).sum(axis=0)
         rows = typical & (variance > 0)
         error = np.sqrt(2 / (points.row_weights[rows] / variance[rows] ** 2).sum())
         return cls(leverage * problem.slop.fitted, 2 * error)

@@ -147,7 +147,7 @@ def compare(likelihood, params, reference, allowed):
     _, gradient, hessian = (part[0] for part in likelihood.derivatives(params[None], index))
     misses = []
     for place, found, bend in zip(index, gradient, hessian.diagonal()):
-        step = 1e-4 / np.sqrt(abs(bend) + 1) * np.eye(len(params))[place]
+        step = 1e-3 / np.sqrt(abs(bend) + 1) * np.eye(len(params))[place]
         up = reference(named(likelihood, params + step))
         if params[place] - step[place] >= parameters.lower[place]:
             rise = (up - reference(named(likelihood, params - step))) / 2

@@ -118,7 +118,10 @@ def test_the_fit_is_the_optimum_of_the_direct_integral(case, name):
             for s in (1, -1)
         )
         assert abs(up - down) / 0.08 < 0.01
-        assert (up + down - 2 * best) / 0.02**2 == pytest.approx(2, rel=0.05)
+        # The curve's covariance allows for the degrees of freedom that it used. At a kink it is
+        # the mean over a longer step than this.
+        bend = (up + down - 2 * best) / 0.02**2 / 2
+        assert 0.95 < bend < (1.1 if name == "kink" else 1.05) * result.fit.inflation
 
 
 @pytest.mark.parametrize("name", ["line", "parabola"])
