@@ -183,6 +183,7 @@ TRIALS = {
     "skewed-x": replace(SLOP_IN_Y, inputs=skewed),
     "clumped-x": replace(SLOP_IN_BOTH, inputs=clumped),
     "slop-in-x": replace(SLOP_IN_BOTH, slop=(0.25, 0)),
+    "slop-in-precise-x": replace(SLOP_IN_BOTH, errors=(0.005, 0.2)),
     "upper-limits": replace(SLOP_IN_Y, floor=1.2),
     "lopsided": replace(SLOP_IN_Y, lopsided=(0.5, 3)),
     "heavy-tails": replace(SLOP_IN_BOTH, tails=4),

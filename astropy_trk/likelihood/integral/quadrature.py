@@ -34,7 +34,7 @@ _HIDDEN = 4.0
 _RIPPLE, _LAST_COEFFICIENTS = 3e-3, 5e-6
 # A pass of the trapezoid rule must leave less than this share of its stretch to earn another.
 _PASSES, _SHRUNK = 4, 0.75
-_CUTS, _DEPTH, _MOST_FIRST_PANELS = 3, 18, 48
+_CUTS, _DEPTH, _MOST_FIRST_PANELS = 3, 26, 48
 _HUGE = 1e300
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._typing import Array
+from ...modeling.relation import Plane
 from ...modeling.start import excess_variance
 from ..problem import Problem
 
@@ -12,19 +13,27 @@ __all__ = ["SplitPrior", "first_slop"]
 
 # How tightly a stated split is held, as a share of the slop's standard error.
 _HELD = 1e-2
+# An input's errors hardly matter below this share of the output's variance. With none, slop that
+# lies wholly on it costs 4 (1 + _FIRMER), which is three standard deviations.
+_NEGLIGIBLE, _FIRMER = 0.1, 1.25
 
 
 class SplitPrior(NamedTuple):
-    """Pulls the axes' shares of the residuals' excess variance towards being equal.
+    """Pulls the axes' shares of the residuals' excess variance towards those that are expected.
 
-    All the slop on one axis costs 1 in -2 ln L. So where the data are silent the split is TRK's
-    even one, with a standard deviation that spans a to b, and where they speak it yields.
+    On a line those are equal, and all the slop on one axis costs 1 in -2 ln L. So where the data
+    are silent the split is TRK's even one, with a standard deviation that spans a to b, and where
+    they speak it yields. On a curve, an input whose errors hardly matter is expected to have no
+    slop, like an exact one, so that a few points' chance scatter does not give it some.
     """
 
     # Each axis's mean squared slope, or 0 if its slop is not fitted.
     leverage: Array
     # Twice the standard error of the excess variance. It lets the prior vanish with the slop.
     softening: float
+    # Each axis's expected share, and the cost of a share that is wholly wrong.
+    expected: Array
+    firmness: float
     # The first fitted axis's share, if that is to be held and not merely pulled.
     held: float | None = None
 
@@ -41,7 +50,12 @@ class SplitPrior(NamedTuple):
         variance = (start.normal**2 * (points.variance + slop)).sum(axis=0)
         rows = typical & (variance > 0)
         error = np.sqrt(2 / (points.row_weights[rows] / variance[rows] ** 2).sum())
-        return cls(leverage * problem.slop.fitted, 2 * error)
+        expected, firmness = 1.0 * problem.slop.fitted, 1.0
+        errors = leverage * points.typical.mean_variance
+        if not isinstance(start.relation, Plane) and expected[-1] and errors[-1]:
+            expected[:-1] *= np.minimum(errors[:-1] / errors[-1] / _NEGLIGIBLE, 1.0)
+            firmness += _FIRMER * (1 - expected[:-1].max())
+        return cls(leverage * problem.slop.fitted, 2 * error, expected / expected.sum(), firmness)
 
     def __call__(self, variances: Array) -> Array:
         """Return -2 ln of the prior, for the (K, axes) variances of the slop."""
@@ -49,11 +63,8 @@ class SplitPrior(NamedTuple):
         total, count = parts.sum(axis=1, keepdims=True), parts.shape[1]
         if self.held is not None:
             return ((parts[:, 0] - self.held * total[:, 0]) / (_HELD * self.softening)) ** 2
-        return (
-            (((parts - total / count) / (total + self.softening)) ** 2).sum(axis=1)
-            * count
-            / (count - 1)
-        )
+        misses = (parts - total * self.expected[self.leverage > 0]) / (total + self.softening)
+        return self.firmness * (misses**2).sum(axis=1) * count / (count - 1)
 
 
 def first_slop(problem: Problem, shares: Array) -> Array:

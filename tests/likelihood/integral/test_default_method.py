@@ -170,6 +170,8 @@ def test_a_dozen_points_with_small_x_errors_give_least_squares(slop):
         true_x = random.uniform(-2, 2, 12)
         x, y = random.normal(true_x, 0.002), random.normal(PARABOLA(true_x), 0.2)
         expected, covariance = np.polyfit(x, y, 2, w=np.full(12, 1 / 0.2), cov="unscaled")
+        # The textbook's sigma allows for scatter beyond the error bars.
+        covariance *= max(np.sum(((np.polyval(expected, x) - y) / 0.2) ** 2) / 9, 1)
         result = fit(PARABOLA, {"x": x, "y": y, "x_err": 0.002, "y_err": 0.2}, slop=slop)
         moves = (result.model.parameters[::-1] - expected) / np.sqrt(covariance.diagonal())
         worst.append(np.abs(moves).max())
