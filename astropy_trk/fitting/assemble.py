@@ -71,10 +71,8 @@ def assemble(
         log_scales = np.log(factors * unit / unit[0])
     slop_units, max_steps = unit, SlopBlock.max_steps(points)
     if slop.normal and log_scales is not None:
-        slop_units, max_steps = (
-            np.full(len(unit), unit[0]),
-            (max_steps * np.exp(2 * log_scales)).min(),
-        )
+        slop_units = np.full(len(unit), unit[0])
+        max_steps = (max_steps * np.exp(2 * log_scales)).min()
     blocks: list[Block] = [
         CurveBlock(
             of_curve, start.relation.reparametrisation, function.complete, start.coordinates[0]
@@ -111,10 +109,8 @@ def _name_parameters(
     slops = []
     for axis in np.flatnonzero(slop.fitted | (slop.known > 0)).tolist():
         stem = "slop_normal" if slop.normal else f"slop_{data.names[axis]}"
-        unit, state = (
-            data.width_units[0 if slop.normal else axis],
-            "free" if slop.fitted[axis] else "fixed",
-        )
+        unit = data.width_units[0 if slop.normal else axis]
+        state = "free" if slop.fitted[axis] else "fixed"
         endings = ("_minus", "_plus") if slop.asymmetric else ("",)
         slops += [Parameter(stem + ending, unit, state, "slop") for ending in endings]
     state = "free" if options.tails == "fit" else "fixed"

@@ -109,7 +109,9 @@ def assess(
         undetermined=undetermined,
         limits=limits,
     )
-    return Fit(record, function, solution, found.root, found.factors, found.inflation).amended(raised)
+    return Fit(record, function, solution, found.root, found.factors, found.inflation).amended(
+        raised
+    )
 
 
 def _check_defined(solution: Solution) -> None:

@@ -35,18 +35,14 @@ def least_chi2(solution: Solution) -> float:
         return float(solution.minimum.value[0])
     if points.limit is not None and fitted.relation.is_pointwise:
         problem = problem.with_points(points := points.detections)
-    curve, no_slop = (
-        fitted.parameters.blocks["curve"],
-        Block("slop", np.zeros(points.n_axes), free=False),
-    )
+    curve = fitted.parameters.blocks["curve"]
+    no_slop = Block("slop", np.zeros(points.n_axes), free=False)
     parameters = ParameterSet([curve, no_slop])
     bare = TangentLikelihood(
         replace(problem, uncertain=points.has_errors), parameters, STATISTICS["chi2"]
     )
-    posterior, start = (
-        Posterior(bare, parameters.lower, parameters.upper),
-        parameters.start[None].copy(),
-    )
+    posterior = Posterior(bare, parameters.lower, parameters.upper)
+    start = parameters.start[None].copy()
     start[0, parameters["curve"]] = solution.params[fitted.parameters["curve"]]
     found = minimise(
         posterior, start, posterior.free, maxiter=_MAX_ITERATIONS, tolerance=CLOSE_ENOUGH

@@ -37,11 +37,8 @@ class Probe(NamedTuple):
 
 def probe(solution: Solution, found: Uncertainty) -> Probe:
     """Probe each of the model's parameters, with the others following it."""
-    posterior, problem, parameters = (
-        solution.posterior,
-        solution.problem,
-        solution.likelihood.parameters,
-    )
+    posterior, problem = solution.posterior, solution.problem
+    parameters = solution.likelihood.parameters
     relation, curve = problem.start.relation, parameters["curve"]
     is_bent = isinstance(relation, Curve) and not relation.is_linear
     is_turning = (
@@ -103,10 +100,8 @@ class _Profile:
         std: float,
         least: float,
     ) -> None:
-        own, parameters = (
-            solution.likelihood.relation.reparametrisation,
-            solution.likelihood.parameters,
-        )
+        own = solution.likelihood.relation.reparametrisation
+        parameters = solution.likelihood.parameters
         self._posterior, self._best, self._least = solution.posterior, solution.params, least
         self._row, self._origin = np.zeros(parameters.size), own.origin[place]
         self._row[parameters["curve"]] = own.matrix[place]

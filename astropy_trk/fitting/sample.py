@@ -34,10 +34,8 @@ def sample(fit: Fit, **settings: Any) -> tuple[Fit, Samples]:
     undetermined = list(record.undetermined) if set(record.undetermined) <= set(loose) else []
     samples = sample_posterior(solution, angles, loose, undetermined, record.stds, **settings)
 
-    covariance, varying = (
-        np.full_like(record.covariance, np.nan),
-        [*map(record.index, samples.names)],
-    )
+    covariance = np.full_like(record.covariance, np.nan)
+    varying = [*map(record.index, samples.names)]
     covariance[np.ix_(varying, varying)] = np.cov(
         samples.chains.reshape(len(varying), -1)[:, samples.core]
     )

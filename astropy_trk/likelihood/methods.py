@@ -82,11 +82,8 @@ def _overruling(formula: Solution) -> Solution | None:
 
 def _slopes(solution: Solution) -> tuple[Array, Array]:
     """Return a plane's slopes, and their standard deviations, which are NaN if they are held."""
-    posterior, minimum, relation = (
-        solution.posterior,
-        solution.minimum,
-        solution.likelihood.relation,
-    )
+    posterior, minimum = solution.posterior, solution.minimum
+    relation = solution.likelihood.relation
     assert isinstance(relation, Plane)
     at, curve = minimum.params[0], solution.likelihood.parameters["curve"]
     inside = ((at > posterior.lower) & (at < posterior.upper))[minimum.index]

@@ -8,7 +8,7 @@ import numpy as np
 from .._differences import Derivatives
 from .._typing import Array
 
-__all__ = ["Reparametrisation", "PlaneReparametrisation", "orthogonalise"]
+__all__ = ["PlaneReparametrisation", "Reparametrisation", "orthogonalise"]
 
 
 @dataclass(frozen=True)

@@ -84,10 +84,8 @@ def _pools(
 ) -> Array:
     """Return vectors in which each parameter might be a position, a length, a rate or an index."""
     shape = (count, len(guess))
-    axis, excess = (
-        random.integers(len(inputs), size=shape),
-        np.abs(output - np.median(output)) + 1e-300,
-    )
+    axis = random.integers(len(inputs), size=shape)
+    excess = np.abs(output - np.median(output)) + 1e-300
     span, signs = np.ptp(inputs, axis=1)[axis], random.choice([-1.0, 1.0, 1.0], shape)
     kinds = [
         inputs[axis, random.choice(len(output), shape, p=excess / excess.sum())],

@@ -53,10 +53,8 @@ class Stretch:
         self._lower, self._upper = lower, upper
         has_low, has_high = near[0] & np.isfinite(lower), near[1] & np.isfinite(upper)
         self.is_stretched = has_low | has_high
-        self._both, self._one = (
-            np.flatnonzero(has_low & has_high),
-            np.flatnonzero(has_low ^ has_high),
-        )
+        self._both = np.flatnonzero(has_low & has_high)
+        self._one = np.flatnonzero(has_low ^ has_high)
         self._edge = np.where(has_low, lower, upper)[self._one]
         self._side = np.where(has_low, 1.0, -1.0)[self._one]
 
@@ -130,11 +128,8 @@ class Transform:
 
         ``leverage`` has an entry an axis, as for `Polar`. Given ``errors``, a `Funnel` is added.
         """
-        self._template, self._index, self._bounds = (
-            cloud[0],
-            np.flatnonzero(parameters.free),
-            bounds,
-        )
+        self._template, self._index = cloud[0], np.flatnonzero(parameters.free)
+        self._bounds = bounds
         slops, curve = (np.flatnonzero(parameters.mask(b)[self._index]) for b in ("slop", "curve"))
         low, high, plain = bounds[0][self._index], bounds[1][self._index], cloud[:, self._index]
         self._steps: list[Any] = []

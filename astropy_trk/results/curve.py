@@ -23,15 +23,10 @@ class FittedCurve:
     """Its methods take (inputs, M) positions, and some take (K, n) vectors in place of the best."""
 
     def __init__(self, fit: Fit) -> None:
-        self._fit, self._likelihood, self._best = (
-            fit,
-            fit.solution.likelihood,
-            fit.solution.params[None],
-        )
-        self._relation, (self._centre, self._unit) = (
-            self._likelihood.relation,
-            fit.solution.problem.start.scaling,
-        )
+        self._fit, self._likelihood = fit, fit.solution.likelihood
+        self._best = fit.solution.params[None]
+        self._relation = self._likelihood.relation
+        (self._centre, self._unit) = fit.solution.problem.start.scaling
 
     @property
     def is_pointwise(self) -> bool:
@@ -118,10 +113,8 @@ class FittedCurve:
             gap = (middle := (low + high) / 2)[:, :, None] - heights
             tail = 2 * special.ndtr(-np.abs(gap) / np.where(gap < 0, minus, plus))
             share = (weights * np.where(gap < 0, below * tail, 1 - (1 - below) * tail)).sum(axis=2)
-            low, high = (
-                np.where(share < wanted, middle, low),
-                np.where(share < wanted, high, middle),
-            )
+            low = np.where(share < wanted, middle, low)
+            high = np.where(share < wanted, high, middle)
         return ((low + high) / 2 - self._heights(None, self._scaled(inputs))) * self._unit[-1]
 
     @property

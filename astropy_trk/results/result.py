@@ -321,11 +321,8 @@ class FitResult:
 
     def fit_info(self) -> dict[str, Any]:
         """Return what astropy's fitters keep in ``fit_info``, which photutils and others read."""
-        record, data, iterations = (
-            self.record,
-            self.record.data,
-            self.fit.solution.minimum.iterations,
-        )
+        record, data = self.record, self.record.data
+        iterations = self.fit.solution.minimum.iterations
         errors, misfit = (data.minus[-1] + data.plus[-1]) / 2, np.zeros(len(data.used))
         misfit[data.used] = -self._rows.residuals / np.where(errors > 0, errors, 1.0)
         return {

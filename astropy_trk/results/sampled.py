@@ -89,15 +89,11 @@ class SamplerResult(PosteriorResult):
             bands leave equal probability on each side.
         """
         table, data, at = super().predict(*inputs), self.record.data, self.curve.read(inputs)
-        params, tails = (
-            _thinned(self._samples.params),
-            0.5 + np.array([-0.5, 0.5]) * probability(sigma),
-        )
+        params = _thinned(self._samples.params)
+        tails = 0.5 + np.array([-0.5, 0.5]) * probability(sigma)
         # The same deviates at every input keep the band smooth.
-        deviates, bands = (
-            np.random.default_rng(0).standard_normal((len(data.names), len(params), 1)),
-            [],
-        )
+        deviates = np.random.default_rng(0).standard_normal((len(data.names), len(params), 1))
+        bands = []
         for part in np.array_split(at, -(-at.shape[1] // _INPUTS_AT_ONCE), axis=1):
             heights = self.curve.heights(part, params)
             new = np.concatenate(

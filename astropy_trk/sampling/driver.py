@@ -68,11 +68,8 @@ def sample_posterior(
     already known to. ``stds`` are the optimiser's standard deviations.
     """
     posterior, random = solution.posterior, np.random.default_rng(seed)
-    likelihood, parameters, points = (
-        solution.likelihood,
-        solution.likelihood.parameters,
-        solution.problem.points,
-    )
+    likelihood, parameters = solution.likelihood, solution.likelihood.parameters
+    points = solution.problem.points
     modes, names = find_modes(solution, random), parameters.free_names
     clouds = [angles.folded(laplace_draws(posterior, mode, 400, random)) for mode in modes]
     transform = _transform(
@@ -167,11 +164,8 @@ def _heavy_tailed(
     solution: Solution, mode: Minima, angles: AnglePrior, loose: list[str], stds: Array
 ) -> set[str]:
     """Name the parameters in which the posterior's tails hold more than its peak does."""
-    posterior, problem, parameters = (
-        solution.posterior,
-        solution.problem,
-        solution.likelihood.parameters,
-    )
+    posterior, problem = solution.posterior, solution.problem
+    parameters = solution.likelihood.parameters
     slops = {parameter.name for parameter in problem.slop.parameters} & set(loose)
     # Far out, each point costs one power of the slop, and each loose parameter repays one.
     if (

@@ -32,21 +32,16 @@ def laplace_draws(posterior: Posterior, mode: Minima, count: int, random: Any) -
 
 def find_modes(solution: Solution, random: Any) -> list[Minima]:
     """Return the optimum, then any other modes that a dispersed search leads to."""
-    posterior, best, free = (
-        solution.posterior,
-        solution.minimum,
-        solution.likelihood.parameters.free,
-    )
+    posterior, best = solution.posterior, solution.minimum
+    free = solution.likelihood.parameters.free
     if len(best.index) < free.sum():
         best = minimise(posterior, best.params, free, maxiter=1, tolerance=0.0)
     starts = solution.rival_starts()
     if not len(starts := _dispersed(solution, best, random) if starts is None else starts):
         return [best]
     maxiter = min(solution.problem.maxiter, _MAX_ITERATIONS)
-    found, modes = (
-        minimise(posterior, starts, free, maxiter=maxiter, tolerance=CLOSE_ENOUGH),
-        [best],
-    )
+    found = minimise(posterior, starts, free, maxiter=maxiter, tolerance=CLOSE_ENOUGH)
+    modes = [best]
     for row in np.argsort(found.value):
         relevant = found.value[row] < min(best.value[0], found.value.min()) + _IRRELEVANT
         if relevant and found.predicted_decrease[row] < 1 and len(modes) < _MAX_MODES:

@@ -23,11 +23,8 @@ class Criteria(NamedTuple):
 
 def criteria(solution: Solution) -> Criteria:
     """Return the criteria, or raise a ValueError if the fit is no maximum of its likelihood."""
-    problem, likelihood, bare = (
-        solution.problem,
-        solution.likelihood,
-        solution.posterior.without_prior(),
-    )
+    problem, likelihood = solution.problem, solution.likelihood
+    bare = solution.posterior.without_prior()
     # Priors move a fit off the maximum, and the best cell of an unrefined grid is only near it.
     best = minimise(
         bare,

@@ -122,11 +122,8 @@ def _with_errors_on_limits(data: Dataset) -> Dataset:
 
 def _true_inputs(fit: Fit, likelihood: Likelihood, slop: Array) -> Array:
     """Return true inputs that noise will spread as widely as the measured ones."""
-    points, loose, best = (
-        likelihood.points,
-        likelihood.problem.uncertain[:-1],
-        fit.solution.minimum.params,
-    )
+    points, loose = likelihood.points, likelihood.problem.uncertain[:-1]
+    best = fit.solution.minimum.params
     measured = points.coords[:-1].copy()
     if not loose.any():
         return measured

@@ -1,6 +1,5 @@
 """Every kind of astropy model recovers its parameters, with and without units."""
 
-
 import numpy as np
 import pytest
 from astropy import units as u

@@ -61,7 +61,11 @@ CASES = {
     "julian dates": (TRKFitter(), Linear1D(), {**LINE, "x": LINE["x"] + 2.46e6}),
     "weights": (TRKFitter(), Linear1D(), {**LINE, "point_weights": _WEIGHTS}),
     "slop factor": (TRKFitter(), Linear1D(), {**LINE, "slop_y_factor": _WEIGHTS}),
-    "correlation": (MaxLikelihoodFitter("trk", n_gaussians=1), Linear1D(), {**LINE, "xy_corr": np.full(60, 0.6)}),
+    "correlation": (
+        MaxLikelihoodFitter("trk", n_gaussians=1),
+        Linear1D(),
+        {**LINE, "xy_corr": np.full(60, 0.6)},
+    ),
     "asymmetric": (TRKFitter(), Linear1D(), {**LINE, "y_err": LINE["y_err"] * [[0.5], [1.5]]}),
     "limits": (
         TRKFitter(),

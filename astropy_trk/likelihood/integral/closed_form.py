@@ -95,11 +95,8 @@ class ClosedForm:
         total.value[...] += terms @ weights
         for number, ((precision, pulls), exponent) in enumerate(zip(parts, exponents)):
             share = relative_density(terms - exponent) if len(parts) > 1 else 1.0
-            own, first, both = (
-                share * weights,
-                moments.gradient[:, number],
-                np.concatenate([regressors, pulls]),
-            )
+            own, first = share * weights, moments.gradient[:, number]
+            both = np.concatenate([regressors, pulls])
             local = np.ones((first.shape[1], count))
             by_entry = local[:-1].reshape(size, -1, count)
             np.multiply(pulls[:, None], -2 * regressors, out=by_entry[:, :split])
@@ -129,10 +126,8 @@ class ClosedForm:
 
     def _moments(self, params: Array, plane: Array) -> tuple[Array, Array, Array]:
         """Return the true positions' means and covariances, as `Mixture.gaussians` does."""
-        coordinates, axes = (
-            params[:, self._likelihood.parameters["population"]],
-            self._population.axes,
-        )
+        coordinates = params[:, self._likelihood.parameters["population"]]
+        axes = self._population.axes
         means, covariances, fractions = self._population.gaussians(coordinates)
         size = len(axes.latent)
         if len(self._axes) == size:

@@ -106,14 +106,10 @@ class Kernel(NamedTuple):
                 term = standard_penalty(z, shapes, nu, side)
                 if is_output:
                     misfit = np.sqrt(np.maximum(term, 0.0))
-                    misfit, term = (
-                        misfit if side is not None else np.copysign(misfit, z),
-                        np.minimum(term, 0.0),
-                    )
-                rest, squares = (
-                    rest + term,
-                    squares + (0.0 if nu is None else offset * offset / variance),
-                )
+                    misfit = misfit if side is not None else np.copysign(misfit, z)
+                    term = np.minimum(term, 0.0)
+                rest = rest + term
+                squares = squares + (0.0 if nu is None else offset * offset / variance)
             elif is_output:
                 misfit = z
             else:
@@ -178,10 +174,8 @@ class Kernel(NamedTuple):
                 value, factor = scatter.variances[axis], self._factor(axis)
                 step = entries[axis, axis] / np.where(factor > 0, factor, 1.0)
             else:
-                value, step = (
-                    1 / scatter.nu if kind == "tails" else (scatter.asymmetry or [])[axis],
-                    1.0,
-                )
+                value = 1 / scatter.nu if kind == "tails" else (scatter.asymmetry or [])[axis]
+                step = 1.0
             values.append(np.atleast_2d(value + 0 * step))
             steps.append(STEP * np.asarray(step))
             lower.append(0.0 if kind == "slop" else -np.inf)

@@ -105,11 +105,8 @@ class IntegralLikelihood(Likelihood):
             return TangentLikelihood(self.problem, self.parameters, STATISTICS["d05"]).positions(
                 params
             )
-        found, coefficients, start = (
-            np.empty((self.points.n_axes, len(params), len(self.points))),
-            self.coefficients(params),
-            0,
-        )
+        found = np.empty((self.points.n_axes, len(params), len(self.points)))
+        coefficients, start = self.coefficients(params), 0
         for chunk in self._pieces(
             self._widened, EVEN_NODES * line_count(len(self.population.axes.latent))
         ):
@@ -123,15 +120,10 @@ class IntegralLikelihood(Likelihood):
         """A sample that was cut is drawn from its parent, whose true inputs replace those given."""
         if not self.population.is_cut:
             return super().simulate(params, inputs, random)
-        (axis,), density = (
-            self.population.axes.latent,
-            self.population.density(params[None, self.parameters["population"]]),
-        )
-        (low, high), mean, width = (
-            self._cut,
-            density.mean[0, 0, 0],
-            np.sqrt(density.covariance[0, 0, 0]),
-        )
+        (axis,) = self.population.axes.latent
+        density = self.population.density(params[None, self.parameters["population"]])
+        (low, high), mean = self._cut, density.mean[0, 0, 0]
+        width = np.sqrt(density.covariance[0, 0, 0])
         margin = 5 * np.sqrt(
             self.points.variance[axis] + self.slop_variances(params[None])[0, axis]
         )

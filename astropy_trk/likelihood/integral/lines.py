@@ -201,11 +201,8 @@ def sharp_features(
     grid, step = np.linspace(low.min(), high.max(), _SCAN, retstep=True)
     second = np.diff(curve(grid), 2)
     third = np.diff(second)
-    fourth, third, second = (
-        np.abs(np.diff(third)),
-        np.abs(third[:, 1:] + third[:, :-1]) / 2,
-        np.abs(second[:, 1:-1]),
-    )
+    fourth, third = np.abs(np.diff(third)), np.abs(third[:, 1:] + third[:, :-1]) / 2
+    second = np.abs(second[:, 1:-1])
     cells = np.maximum(np.sqrt(second / fourth), third / fourth)
     widths = np.where(fourth * (1 + cells**4) > _NOTICEABLE * noise, cells * step, np.inf)
     if (undefined := ~np.isfinite(fourth)).any():

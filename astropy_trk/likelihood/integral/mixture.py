@@ -92,10 +92,8 @@ class Mixture(Population):
         means, widths, shears, odds, trend = np.split(coordinates, self._sizes, axis=1)
         shape = len(coordinates), self.count, len(self.axes.latent)
         lines, roots = np.zeros((*shape, 1 + len(self.axes.exact))), np.zeros((*shape, shape[2]))
-        lines[..., 0], roots[..., range(shape[2]), range(shape[2])] = (
-            means.reshape(shape),
-            widths.reshape(shape),
-        )
+        lines[..., 0] = means.reshape(shape)
+        roots[..., range(shape[2]), range(shape[2])] = widths.reshape(shape)
         roots[..., *self._below] = shears.reshape(*shape[:2], -1)
         if self._has_trend:
             lines[..., 1:] = trend.reshape(shape[0], 1, shape[2], -1)
@@ -233,10 +231,8 @@ class CutGaussian(Mixture):
         """Return ln of the chance that a standardised measurement lies between the ``ends``."""
         low, high = ((end - tilt / precision) / np.sqrt(1 / precision + noise) for end in ends)
         # Taken in the lower tail, where the probabilities keep their digits.
-        near, far = (
-            special.log_ndtr(np.minimum(high, -low)),
-            special.log_ndtr(np.minimum(low, -high)),
-        )
+        near = special.log_ndtr(np.minimum(high, -low))
+        far = special.log_ndtr(np.minimum(low, -high))
         return near + np.log1p(-np.exp(far - near))
 
 
@@ -251,11 +247,8 @@ def fit_mixture(values: Array, errors: Array, count: int) -> tuple[float, Array,
     along = np.argsort(values[np.abs((values**4).mean(axis=1) - 3).argmax()])
     means = np.array([values[:, rows].mean(axis=1) for rows in np.array_split(along, count)]).T
     covariances = spread[:, :, None].repeat(count, axis=2) / count ** (2 / size)
-    fractions, noise, previous = (
-        np.full(count, 1 / count),
-        identity[..., None] * errors[:, None, None],
-        np.inf,
-    )
+    fractions = np.full(count, 1 / count)
+    noise, previous = identity[..., None] * errors[:, None, None], np.inf
     for _ in range(_EM_STEPS):
         precision, logs = invert(covariances[..., None] + noise)
         offsets = values[:, None] - means[..., None]

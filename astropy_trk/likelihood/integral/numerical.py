@@ -46,12 +46,8 @@ class Quadrature:
         limited: int | None,
     ) -> None:
         self._likelihood, self._population, self._axes = likelihood, population, axes
-        self._params, self._coefficients, self._points, self._limited = (
-            params,
-            coefficients,
-            points,
-            limited,
-        )
+        self._params, self._coefficients, self._points = params, coefficients, points
+        self._limited = limited
         self._latent, self._has_output = population.axes.latent, points.n_axes - 1 in axes
         self._scatter = likelihood.scatter(params)
         self._density = population.density(params[:, likelihood.parameters["population"]])
@@ -98,10 +94,8 @@ class Quadrature:
         starts = np.searchsorted(self._owner[order], np.arange(len(weights)))
         means = np.add.reduceat(np.einsum("mjs,js->ms", gradient, shares)[:, order], starts, axis=1)
         gradient = gradient.reshape(size, -1)
-        within, between = (
-            (gradient * node_weights.ravel()) @ gradient.T,
-            (means * smooth) @ means.T,
-        )
+        within = (gradient * node_weights.ravel()) @ gradient.T
+        between = (means * smooth) @ means.T
         hessian -= 0.5 * (within - between)
         lost = of_scatter & (np.abs(within.diagonal()) > _CANCELLATION * np.abs(between.diagonal()))
         hessian = np.where(lost | lost[:, None], 0.5 * between, hessian)
@@ -163,10 +157,8 @@ class Quadrature:
         parameters, params = self._likelihood.parameters, self._params
         kernel, offsets, inputs, _ = self._at(self._nodes.position, self._nodes.line)
         flat = [np.broadcast_to(x, weights.shape).ravel() for x in inputs]
-        gradient, hessian = (
-            np.zeros((len(index), *weights.shape)),
-            np.zeros((len(index), len(index))),
-        )
+        gradient = np.zeros((len(index), *weights.shape))
+        hessian = np.zeros((len(index), len(index)))
         in_block = {
             name: np.flatnonzero(parameters.mask(name)[index]) for name in parameters.blocks
         }
@@ -214,10 +206,8 @@ class Quadrature:
                 params[0, parameters["population"]], flat, weights.ravel()
             )
             kept = index[place] - parameters["population"].start
-            gradient[place], hessian[np.ix_(place, place)] = (
-                own[kept].reshape(-1, *weights.shape),
-                bend[np.ix_(kept, kept)],
-            )
+            gradient[place] = own[kept].reshape(-1, *weights.shape)
+            hessian[np.ix_(place, place)] = bend[np.ix_(kept, kept)]
         return gradient, hessian, parameters.mask("slop", "asymmetry")[index]
 
     def _kernel(self, owner: Array) -> tuple[Kernel, Array]:

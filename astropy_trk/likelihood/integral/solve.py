@@ -70,15 +70,10 @@ def _best_start(posterior: Posterior) -> Array:
     """Try each first fit with its slop on the output, shared evenly, and on the inputs."""
     likelihood = posterior.likelihood
     assert isinstance(likelihood, IntegralLikelihood)
-    problem, parameters, leverage = (
-        likelihood.problem,
-        likelihood.parameters,
-        likelihood.split.leverage,
-    )
-    even, is_output = (
-        1 / np.where(leverage > 0, leverage, 1.0),
-        np.arange(len(leverage)) == len(leverage) - 1,
-    )
+    problem, parameters = likelihood.problem, likelihood.parameters
+    leverage = likelihood.split.leverage
+    even = 1 / np.where(leverage > 0, leverage, 1.0)
+    is_output = np.arange(len(leverage)) == len(leverage) - 1
     splits = [even]
     if np.count_nonzero(leverage) > 1 and leverage[-1]:
         splits += [even * is_output, even * np.where(is_output, _LEAST_SHARE, 1.0)]
@@ -175,11 +170,8 @@ class IntegralSolution(Solution):
 
     def _with_shares(self, shares: Array) -> Array:
         """Return the best fit in which the axes have these shares of the excess variance."""
-        likelihood, slop, split = (
-            self.integral,
-            self.likelihood.parameters["slop"],
-            self.integral.split,
-        )
+        likelihood, slop = self.integral, self.likelihood.parameters["slop"]
+        split = self.integral.split
         start, free = self.params * ~likelihood.parameters.mask("asymmetry"), self.posterior.free
         free &= ~likelihood.parameters.mask("asymmetry")
         fitted = self.problem.slop.fitted

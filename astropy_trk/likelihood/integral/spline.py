@@ -60,10 +60,8 @@ class EdgedSpline(Population):
         widths = np.clip(
             0.5 * np.log(self._edge_errors + spacing**2 + 1e-300), sharpest, np.log(_SOFTEST)
         )
-        steepest, inner = (
-            np.full(len(knots) - 1, _STEEPEST),
-            np.quantile(x, [_BEYOND_EDGE, 1 - _BEYOND_EDGE]),
-        )
+        steepest = np.full(len(knots) - 1, _STEEPEST)
+        inner = np.quantile(x, [_BEYOND_EDGE, 1 - _BEYOND_EDGE])
         start = np.concatenate([0 * steepest, x[[1, -2]], widths])
         lower = np.concatenate([-steepest, [x[0] - _FARTHEST, inner[1]], sharpest])
         upper = np.concatenate([steepest, [inner[0], x[-1] + _FARTHEST], np.log([_SOFTEST] * 2)])
@@ -183,10 +181,8 @@ class EdgedSpline(Population):
             second = first * (0.5 * first - u)
             gradient[place, near], gradient[width, near] = -gain * first, -u * first
             mixed = (second * u + first) * weights[near]
-            hessian[place, place], hessian[width, width] = (
-                gain**2 * second @ weights[near],
-                mixed @ u,
-            )
+            hessian[place, place] = gain**2 * second @ weights[near]
+            hessian[width, width] = mixed @ u
             hessian[place, width] = hessian[width, place] = gain * mixed.sum()
         gradient -= (gradient[:, count:] @ shares)[:, None]
         hessian += 0.5 * total * (gradient[:, count:] * shares) @ gradient[:, count:].T

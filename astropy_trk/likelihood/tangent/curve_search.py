@@ -42,12 +42,7 @@ class _Knots(NamedTuple):
 
 
 def curve_tangents(
-    height: Height,
-    values: Array,
-    coords: Array,
-    ellipse: Ellipse,
-    steps: Array,
-    score: Score,
+    height: Height, values: Array, coords: Array, ellipse: Ellipse, steps: Array, score: Score
 ) -> Tangent:
     """Return the (K, N) tangents."""
     shape = (values.shape[1], coords.shape[1])

@@ -67,10 +67,8 @@ def find_scale(
     if len(axes) == 1:
         return ScaleSearch(starts[0], extremes, Rule.ONE_AXIS)
 
-    fits, is_plane = (
-        np.array([extremes[axis].params for axis in axes]),
-        isinstance(likelihood.relation, Plane),
-    )
+    fits = np.array([extremes[axis].params for axis in axes])
+    is_plane = isinstance(likelihood.relation, Plane)
     # Slop in x cannot reach a point above a peak, so a curve's limiting fit may be anything.
     lost = not (is_plane or all(fit.found for fit in extremes.values()))
     has_slop = (fits[-1] > posterior.lower)[slop].any() and extremes[axes[-1]].found
@@ -111,10 +109,8 @@ def agreement(likelihood: Likelihood, params: Array, others: Array) -> Array:
 def _agreement(likelihood: Likelihood, params: Array, ends: Array) -> Array:
     """Return the (K, ends) means of tan²(pi/4 - angle/2), which is (1 - sin) / (1 + sin)."""
     shrink = np.exp(-params[:, likelihood.parameters["scale"]]) * likelihood.problem.uncertain
-    mine, theirs = (
-        normals(likelihood, params)[:, None] * shrink[:, None, None],
-        ends * shrink[:, None, None],
-    )
+    mine = normals(likelihood, params)[:, None] * shrink[:, None, None]
+    theirs = ends * shrink[:, None, None]
     along = (mine * theirs).sum(axis=-1) / (theirs * theirs).sum(axis=-1)
     across = mine - along[..., None] * theirs
     sine = np.sqrt((across * across).sum(axis=-1) / (mine * mine).sum(axis=-1))

@@ -203,7 +203,9 @@ class TangentSolution(Solution):
         labels = ["ba"[axis] if len(names) == 2 else f"along {names[axis]}" for axis in fits]
         # Data with no slop leave none to move from one axis to another.
         same = self._middle if search.rule is Rule.BALANCE else None
-        rows = [(f.params if same is None else same, self._extreme_factors(f)) for f in fits.values()]
+        rows = [
+            (f.params if same is None else same, self._extreme_factors(f)) for f in fits.values()
+        ]
         place = 1 if len(names) == 2 else len(fits)
         labels.insert(place, "s0")
         rows.insert(place, (self._middle, self._chosen_factors(self._middle, search)))
@@ -301,10 +303,8 @@ class TangentSolution(Solution):
 
     def _refitted(self, starts: Array) -> Array:
         """Return the best fits at the starts' scales, with symmetric slop on every uncertain axis."""
-        posterior, parameters = (
-            Posterior.of(self.likelihood, on_slop=False),
-            self.likelihood.parameters,
-        )
+        posterior = Posterior.of(self.likelihood, on_slop=False)
+        parameters = self.likelihood.parameters
         free = posterior.free & ~parameters.mask("asymmetry")
         free[parameters["slop"]] = self.problem.uncertain
         return minimise(
