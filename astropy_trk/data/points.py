@@ -92,7 +92,7 @@ class Points:
 
     @cached_property
     def is_detection(self) -> Array:
-        return np.ones(len(self), bool) if self.limit is None else ~self.limit.any(axis=0)
+        return np.ones(len(self), bool) if self.limit is None else np.abs(self.limit).sum(0) == 0
 
     @cached_property
     def is_informative(self) -> Array:

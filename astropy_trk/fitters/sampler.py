@@ -88,7 +88,10 @@ class BayesianSampler(_BaseFitter):
             raise ValueError(
                 f"seed must be None or a whole number that is not negative, not {seed!r}."
             )
-        self.ess, self.max_steps, self.seed, self.progress = ess, max_steps, seed, progress
+        self.ess: float = ess
+        self.max_steps: float = max_steps
+        self.seed: int | None = seed
+        self.progress: bool = progress
         super().__init__(
             statistic=statistic,
             method=method,
@@ -109,7 +112,7 @@ class BayesianSampler(_BaseFitter):
         from ..results.sampled import SamplerResult
 
         # The samples show a flat ridge or a peak on a bound for what they are.
-        ignored = {"bound", "degeneracy", "asymmetry", "prior edge", "limit", "not Gaussian"}
+        ignored = {"bound", "degeneracy", "asymmetry", "prior edge", "limit"}
         fit, samples = sample(
             fit_optimum(function, data, options, maxiter, ignored),
             target=self.ess,

@@ -37,7 +37,7 @@ def assess(
 ) -> Fit:
     """Return the fit, with a warning for each cause but the ``ignored``.
 
-    Unless it is to be ``thorough``, as one of many refits need not be, the likelihood is not probed.
+    One of many refits need not be ``thorough``, and then its likelihood is not probed.
     """
     for attempt in range(_RESTARTS + 1):
         _check_defined(solution)
@@ -146,7 +146,9 @@ def _collinearity(problem: Problem) -> str:
     if values[0] > np.clip(1.5 * noise, _COLLINEAR, 0.1):
         return ""
     names = np.array(problem.data.names[:-1])[np.abs(vectors[:, 0]) > 0.1]
-    return f"The inputs {', '.join(names)} are nearly collinear, so their slopes are poorly determined."
+    return (
+        f"The inputs {', '.join(names)} are nearly collinear, so their slopes are ill determined."
+    )
 
 
 def _reproduces(function: ModelFunction, solution: Solution, values: Array) -> bool:

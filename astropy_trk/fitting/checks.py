@@ -64,6 +64,6 @@ def check_defined(data: Dataset, options: Options, scattered: Array) -> None:
         if one_sided.any():
             raise ValueError(
                 f"The error bars are zero on one side, with no slop, in "
-                f"{name_rows(data.rows[one_sided])}, so the curve could not cross them at all. Give "
-                "that side a width, mark the row as a limit, or fit the slop."
+                f"{name_rows(data.rows[one_sided])}, so the curve could not cross them at all. "
+                "Give that side a width, mark the row as a limit, or fit the slop."
             )

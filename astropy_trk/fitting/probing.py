@@ -70,7 +70,7 @@ def probe(solution: Solution, found: Uncertainty) -> Probe:
         return Probe({}, np.array(names)[skewed].tolist())
     is_suspect = np.where(is_known, _outside(ratios, _SUSPECT), found.undetermined[rows])
     result = Probe({}, [])
-    for place in np.flatnonzero(is_suspect):
+    for place in np.flatnonzero(is_suspect).tolist():
         path = _Profile(solution, found, place, moves[place], stds[place], values[0])
         ends = [path.bracket(side) for side in (-1, 1)]
         if path.better is not None:
@@ -109,7 +109,8 @@ class _Profile:
         self.value = self._origin + self._row @ self._best
         # A parameter that has run away has no standard deviation, but has come from its start.
         travelled = abs(self.value - solution.problem.guess[place]) or abs(self.value) or 1.0
-        self._stride, self._slope = (std, move / std) if std > 0 else (travelled / 8, 0 * move)
+        self._stride = std if std > 0 else float(travelled) / 8
+        self._slope: Array = move / std if std > 0 else 0 * move
         # The coordinate that gives way must be free to, and should be the one that matters most.
         is_loose = np.isinf(parameters.upper - parameters.lower) | (
             np.arange(parameters.size) == place

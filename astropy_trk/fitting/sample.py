@@ -73,8 +73,8 @@ def _arms(fit: Fit) -> dict[str, float]:
 def _failure(samples: Samples, target: float) -> dict[str, str]:
     if samples.improper:
         return {
-            "improper": f"The posterior is improper, or runs away, in {', '.join(samples.improper)}, "
-            "so the samples mean nothing: give a prior or bounds."
+            "improper": f"The posterior is improper, or runs away, in "
+            f"{', '.join(samples.improper)}, so the samples mean nothing: give a prior or bounds."
         }
     if samples.converged:
         return {}

@@ -59,7 +59,7 @@ def estimate_uncertainty(solution: Solution) -> Uncertainty:
         index = index[kept]
         local = invert_hessian(hessian[kept][:, kept], index, posterior.max_step)
     values, covariance, undetermined, factors = _propagate(solution, local, index)
-    # Data with no error bars that lie exactly on the curve leave no doubt, or with no freedom, no clue.
+    # With no error bars, an exact fit leaves no doubt, and one with no freedom leaves no clue.
     root = local.root * (1.0 if inflation > 0 else inflation)
     covariance *= 1.0 if inflation > 0 else inflation
     return Uncertainty(
@@ -87,7 +87,7 @@ def _inflation(solution: Solution) -> float:
     squares = points.typical.count
     if not (solution.params > solution.posterior.lower)[slop].any():
         pulls = likelihood.pulls(solution.params[None])[0]
-        squares = min(points.total(np.where(points.is_typical, pulls**2, 0.0)), squares)
+        squares = min(float(points.total(np.where(points.is_typical, pulls**2, 0.0))), squares)
     return max(squares / max(dof, 1.0), 1.0)
 
 

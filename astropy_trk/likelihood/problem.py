@@ -73,7 +73,7 @@ class Problem:
         start, relation, old = self.start, self.start.relation, self.points
         precision = None
         if old.precision is not None:
-            # Rows may have moved, so each takes the precision of an old row with errors like its own.
+            # Rows may have moved, so each takes the precision of an old row with like errors.
             sizes = [(d.plus / start.scaling.unit[:, None]).sum(axis=0) for d in (self.data, data)]
             order = np.argsort(sizes[0])
             precision = np.interp(sizes[1], sizes[0][order], old.precision[order])

@@ -387,7 +387,7 @@ def _model_derivatives(
     function: ModelFunction, steps: Array, lower: Array, upper: Array, values: Array, inputs: Inputs
 ) -> Array:
     """Return the (P, K, N) derivatives by the free parameters: the model's own, or differences."""
-    if (own := function.derivatives(values, inputs)) is not None:
+    if (own := function.derivatives(values, list(inputs))) is not None:
         return own
     free = values[function.free, :, 0].T
     up, down = np.minimum(free + steps, upper), np.maximum(free - steps, lower)

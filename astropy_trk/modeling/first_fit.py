@@ -67,7 +67,9 @@ def _without_outliers(builder: RelationBuilder) -> RelationBuilder:
         return marked, miss, np.nanmedian(miss[detected])
 
     remote = _remote(builder.data)
-    outliers = remote[:-1].any(axis=0) | (False if builder.atypical is None else builder.atypical)
+    outliers = np.logical_or(
+        remote[:-1].any(axis=0), builder.atypical is not None and builder.atypical
+    )
     marked, miss, usual = misses(outliers)
     if (remote[-1] & ~outliers).any():
         # A flexible curve may have chased a placeholder, but a remote output may also be a peak.

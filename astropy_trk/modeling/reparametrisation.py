@@ -96,8 +96,8 @@ def orthogonalise(
 ) -> tuple[Array, Array, Array, Array]:
     """Find moves of the parameters whose effects are orthonormal, as far as ``constrained`` allows.
 
-    ``effects`` has a column for each parameter. Those in the mask ``constrained`` keep a coordinate to
-    themselves. Returns the moves as columns, their inverse, their effects, and a mask of the
+    ``effects`` has a column for each parameter. Those that are ``constrained`` keep a coordinate
+    to themselves. Returns the moves as columns, their inverse, their effects, and a mask of the
     moves whose effect is below ``resolution`` of their parts'.
     """
     size = effects.shape[1]

@@ -80,7 +80,8 @@ def minimise(
     lower, upper, movable = objective.lower[index], objective.upper[index], free[index]
     max_step, least_noise = objective.max_step[index], objective.noise
     now, least_curvature = objective.derivatives(params, index), _DEAD / max_step**2
-    found = Minima(index, params.copy(), *(part.copy() for part in now), np.zeros(count))
+    value, gradient, hessian = (part.copy() for part in now)
+    found = Minima(index, params.copy(), value, gradient, hessian, np.zeros(count))
     rows, damping, blocked = np.arange(count), np.zeros(count), np.zeros(count, bool)
     previous, missing = np.full(count, np.inf), np.zeros(now.hessian.shape)
 

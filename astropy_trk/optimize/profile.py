@@ -16,7 +16,7 @@ _MAX_ITERATIONS = 30
 
 @dataclass(frozen=True)
 class _Held:
-    """An objective in which the coordinate at ``place`` follows the rest, to keep row @ x = level."""
+    """An objective whose coordinate at ``place`` follows the rest, to keep row @ x = level."""
 
     whole: Objective
     row: Array

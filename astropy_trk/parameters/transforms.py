@@ -36,7 +36,7 @@ class Polar:
         return u
 
     def back(self, u: Array) -> tuple[Array, Any]:
-        x, rest, jacobian = u.copy(), u[:, self._places[0]], 0.0
+        x, rest, jacobian = u.copy(), u[:, self._places[0]], np.zeros(len(u))
         for place, angle in zip(self._places, u[:, self._places[1:]].T):
             x[:, place], jacobian = rest * np.cos(angle), jacobian + np.log(np.abs(rest))
             rest = rest * np.sin(angle)

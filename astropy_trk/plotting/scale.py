@@ -109,7 +109,10 @@ def _plot_split(
     for ax, name in zip(axes, [*names, "delta_minus2lnl"]):
         ax.plot(shares, plain(fits[name]), color=colour(), marker="")
         ax.axvline(
-            plain(best["input_share"]), color=ink(0.6), linestyle="--", linewidth=line_width(0.7)
+            plain(best["input_share"]).item(),
+            color=ink(0.6),
+            linestyle="--",
+            linewidth=line_width(0.7),
         )
         ax.plot(plain(best["input_share"]), plain(best[name]), marker="o", color=colour(1))
         ax.set_ylabel(parameter_label(name, getattr(fits[name], "unit", None), labels))

@@ -88,8 +88,8 @@ def _parameter_lines(fit: Fit) -> list[str]:
         elif parameter.block == "curve" and extremes is not None and len(record.data.names) == 2:
             remark = f"({' to '.join(rounded(end, std) for end in extremes[index])} from a to b)"
         elif parameter.block == "curve" and extremes is not None:
-            low, high = (rounded(end, std) for end in np.sort(extremes[index])[[0, -1]])
-            remark = f"({low} to {high} over the extreme fits)"
+            ends = (rounded(end, std) for end in np.sort(extremes[index])[[0, -1]])
+            remark = f"({' to '.join(ends)} over the extreme fits)"
         if parameter.block != "population":
             cells.append(
                 (parameter.name, rounded(value, std), spread, str(parameter.unit or ""), remark)

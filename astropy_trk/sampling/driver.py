@@ -141,11 +141,15 @@ def _transform(solution: Solution, cloud: Array, bounds: tuple[Array, Array]) ->
     likelihood, points = solution.likelihood, solution.problem.points
     leverage = likelihood.leverage(solution.params)
     has_funnel = points.count < _FEW_POINTS and solution.posterior.prior is None
-    errors = leverage @ (points.mean_variance / points.mean_slop_factor) if has_funnel else None
+    errors = float(leverage @ (points.mean_variance / points.mean_slop_factor))
     # A level line gives slop in x no leverage at the peak, but it has some in the tails.
     least = 0.05 * points.spread[-1] / points.spread * np.sqrt(points.mean_slop_factor)
     return Transform(
-        likelihood.parameters, cloud, bounds, np.fmax(np.sqrt(leverage), least), errors
+        likelihood.parameters,
+        cloud,
+        bounds,
+        np.fmax(np.sqrt(leverage), least),
+        errors if has_funnel else None,
     )
 
 
@@ -183,7 +187,7 @@ def _heavy_tailed(
     )
     directions = np.concatenate([directions, -directions])
     # Only a direction that is still probable at one distance is probed at the next.
-    reached = []
+    reached: list[Array] = []
     for distance in _PROBES:
         trials = np.tile(mode.params, (len(directions), 1))
         trials[:, mode.index] += distance * directions

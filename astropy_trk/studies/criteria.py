@@ -60,11 +60,9 @@ def difference(first: Solution, second: Solution) -> str | None:
         return "point weights"
     if method != second.likelihood.method:
         return "method"
-    if statistic.scatter != "output" or method == "integral":
-        if statistic.scatter != "normal" and not np.array_equal(
-            one.uncertain[:-1], other.uncertain[:-1]
-        ):
-            return "choice of slop"
+    spans_inputs = statistic.scatter == "axes" or method == "integral"
+    if spans_inputs and not np.array_equal(one.uncertain[:-1], other.uncertain[:-1]):
+        return "choice of slop"
     if method == "integral":
         return None
     # With slop that may lie along several axes, these likelihoods cannot say where it does.

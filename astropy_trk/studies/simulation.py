@@ -129,11 +129,13 @@ def _true_inputs(fit: Fit, likelihood: Likelihood, slop: Array) -> Array:
         return measured
     tangent, projection = fit.solution.likelihood.tangents(best)
     touching = measured - np.nan_to_num(projection.offsets(tangent.residual)[:-1])[:, 0]
-    for axis in np.flatnonzero(loose) if points.limit is not None else ():
+    for axis, sides in enumerate(() if points.limit is None else points.limit[:-1]):
+        if not loose[axis]:
+            continue
         # Beyond a limit on an input, the best guess is where the curve has the row's output.
         room = np.ptp(measured[axis])
         step = np.clip(np.nan_to_num(tangent.residual / tangent.slopes[axis])[0], -room, room)
-        measured[axis] += np.where(step * points.limit[axis] < 0, step, 0.0)  # type: ignore[index]
+        measured[axis] += np.where(step * sides < 0, step, 0.0)
     factors = 1.0 if points.slop_factor is None else points.slop_factor
     noise = np.diag(
         (points.variance + slop[:, None] * factors)[:, points.is_informative].mean(axis=1)

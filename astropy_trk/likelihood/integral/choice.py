@@ -5,7 +5,7 @@ that is too free claims to know how the slop is split when the data cannot tell.
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize, special
@@ -94,8 +94,8 @@ def candidate_populations(problem: Problem) -> list[Population]:
         )
 
     def mixture(size: int) -> _Candidate:
-        deviance, *parts = fit_mixture(values, errors, size)
-        return scored(deviance, Mixture(problem, axes, *parts, trend))  # type: ignore[call-arg]
+        deviance, means, covariances, fractions = fit_mixture(values, errors, size)
+        return scored(deviance, Mixture(problem, axes, means, covariances, fractions, trend))
 
     # On a line, the output shows the population's shape as well as the input does.
     is_line = (
@@ -125,7 +125,7 @@ def candidate_populations(problem: Problem) -> list[Population]:
         mixtures.append(mixture(size))
         if mixtures[-1] is not min(mixtures, key=_score):
             break
-    # The errors and the slop blur the inputs, so the whole data may favour a shape that they do not.
+    # Errors and slop blur the inputs, so the whole data may favour a shape that they do not.
     shapes = [min(kind, key=_score) for kind in (mixtures, splines) if kind]
     best = min(shapes, key=_score, default=gaussian).score
     kept = [shape for shape in shapes if shape.score < best + _CLOSE / 2]
@@ -141,7 +141,7 @@ def best_population(populations: list[Population], deviances: list[float], count
     scores = np.add(deviances, [_complexity(population, count) for population in populations])
     edged = [isinstance(population, EdgedSpline) for population in populations]
     if populations[scores.argmin()].is_cut and any(edged):
-        # Edges in the true x and a cut on the measured x look much alike, and the first is commoner.
+        # Edges in the true x and a cut on the measured x look alike, and the first is commoner.
         scores[edged] -= _CUT_EVIDENCE
     return int(scores.argmin())
 
@@ -153,7 +153,9 @@ def _score(candidate: _Candidate) -> float:
 def _measured(points: Points) -> Points:
     """Return the rows that say where the inputs lie: a limit on the output still does."""
     errors = np.sqrt(points.variance[:-1])
-    rows = np.ones(len(points), bool) if points.limit is None else ~points.limit[:-1].any(axis=0)
+    rows: Any = (
+        np.ones(len(points), bool) if points.limit is None else ~points.limit[:-1].any(axis=0)
+    )
     if points.atypical is not None:
         rows &= (errors <= np.ptp(points.typical.coords[:-1], axis=1, keepdims=True)).all(axis=0)
     return points if rows.all() else replace(points.take(rows), limit=None)

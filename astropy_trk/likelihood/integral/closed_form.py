@@ -91,7 +91,7 @@ class ClosedForm:
             pulls = (precision * offsets).sum(axis=1)
             exponents.append((pulls * offsets).sum(axis=0) + log + own[-1])
             parts.append((precision, pulls))
-        terms, mean_gradient = add_densities(exponents), 0.0
+        terms, mean_gradient = add_densities(exponents), np.zeros(1)
         total.value[...] += terms @ weights
         for number, ((precision, pulls), exponent) in enumerate(zip(parts, exponents)):
             share = relative_density(terms - exponent) if len(parts) > 1 else 1.0

@@ -13,7 +13,7 @@ from ..residuals import Scatter, standard_penalty
 
 __all__ = ["Kernel", "invert"]
 
-# A variable that a kernel reads: ("height", axis), ("slop", axis), ("asymmetry", axis) or ("tails", 0).
+# What a kernel reads: ("height", axis), ("slop", axis), ("asymmetry", axis) or ("tails", 0).
 Variable = tuple[str, int]
 
 
@@ -71,7 +71,7 @@ class Kernel(NamedTuple):
     ) -> tuple[Array, Any]:
         """Return -2 ln of the density, as a rest and the output's misfit, whose square adds to it.
 
-        Each axis is taken given those before it, with a limit last. ``more`` adds to the covariance.
+        Each axis is taken given those before, with a limit last. ``more`` adds to the covariance.
         """
         entries, offsets, points = self.covariance(), dict(offsets), self.points
         for pair, value in (more or {}).items():

@@ -27,7 +27,7 @@ from .split_prior import SplitPrior
 __all__ = ["IntegralLikelihood"]
 
 # Nodes need a width to find. So no error bar counts as less than this share of the finest detail
-# that any row resolves. The output's is smaller, since a curve's vertex resolves finer detail still.
+# that any row resolves. The output's is smaller, since a vertex resolves finer detail still.
 _LEAST_INPUT_ERROR, _LEAST_OUTPUT_ERROR = 1e-3, 1e-5
 # The quadrature's error in one row: on a smooth integrand along one line, and otherwise.
 _SMOOTH_ERROR, _ROUGH_ERROR = 3e-6, 5e-4
@@ -96,7 +96,7 @@ class IntegralLikelihood(Likelihood):
         return total
 
     def tangents(self, params: Array) -> tuple[Tangent, Projection]:
-        """Return the nearest tangents, which are no part of this likelihood but describe its fit."""
+        """Return the nearest tangents, which describe the fit but take no part in it."""
         return TangentLikelihood(self.problem, self.parameters, STATISTICS["d05"]).tangents(params)
 
     def positions(self, params: Array) -> Array:
@@ -187,8 +187,8 @@ class IntegralLikelihood(Likelihood):
     ) -> Quadrature:
         if (count := len(self.population.axes.latent)) > MOST_LATENT:
             raise ValueError(
-                f"The integral takes at most {MOST_LATENT} uncertain inputs, not {count}, unless the "
-                "model is a plane with plain Gaussian errors. Use method='tangent'."
+                f"The integral takes at most {MOST_LATENT} uncertain inputs, not {count}, unless "
+                "the model is a plane with plain Gaussian errors. Use method='tangent'."
             )
         return Quadrature(
             self, self.population, self._axes(with_output), params, coefficients, points, limited
@@ -308,4 +308,4 @@ def _kinds(points: Points, with_output: bool = True) -> list[tuple[Any, Points, 
     if limit is None or not limit.any():
         return [(slice(None), points, None)]
     kinds = [(~limit.any(axis=0), None), *((sides != 0, axis) for axis, sides in enumerate(limit))]
-    return [(rows, points.take(rows), axis) for rows, axis in kinds if rows.any()]
+    return [(rows, points.take(np.asarray(rows)), axis) for rows, axis in kinds if rows.any()]

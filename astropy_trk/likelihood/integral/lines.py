@@ -113,9 +113,8 @@ def lay_lines(
         middle = ((start[:, None] - offset) * stiffness[:, None]).sum(axis=0) * width**2
     reach = reach / np.linalg.norm(direction, axis=0)
     volume = np.abs(np.linalg.det(basis.transpose(2, 0, 1)))
-    windows = Windows(
-        middle.ravel(), *np.tile([_WINDOW * width, reach, np.inf + reach], count), is_tight
-    )  # type: ignore[call-arg]
+    half_width, reach_each, finest = np.tile([_WINDOW * width, reach, np.inf + reach], count)
+    windows = Windows(middle.ravel(), half_width, reach_each, finest, is_tight)
     owner = np.tile(np.arange(len(reach)), count)
     return Lines(
         owner,
@@ -135,7 +134,7 @@ def _peak(
     at: Array,
     steps: int,
 ) -> tuple[Array, Array, Array]:
-    """Return the integrand's peak, its precision there and the surface's slopes, by Gauss-Newton."""
+    """Return the integrand's peak, with its precision and the slopes there, by Gauss-Newton."""
     size, inverse, nu = len(at), invert(errors)[0], kernel.scatter.nu
     design = np.zeros((size + 1, *at.shape))
     design[:size] = np.eye(size)[:, :, None]

@@ -88,7 +88,7 @@ class Mixture(Population):
         return np.concatenate([part.ravel() for part in parts])
 
     def _unpack(self, coordinates: Array) -> tuple[Array, Array, Array]:
-        """Return the (K, G, latent, 1 + exact) means, the Cholesky factors and the log fractions."""
+        """Return the (K, G, latent, 1 + exact) means, Cholesky factors and log fractions."""
         means, widths, shears, odds, trend = np.split(coordinates, self._sizes, axis=1)
         shape = len(coordinates), self.count, len(self.axes.latent)
         lines, roots = np.zeros((*shape, 1 + len(self.axes.exact))), np.zeros((*shape, shape[2]))
@@ -132,8 +132,9 @@ class Mixture(Population):
         """Return one vector with its Gaussians in the order of their means."""
         lines, roots, fractions = (part[0] for part in self._unpack(coordinates[None]))
         order, trend = np.argsort(lines[:, 0, 0]), coordinates[self._sizes[-1] :]
-        parts = lines[..., 0], roots @ roots.swapaxes(1, 2), np.exp(fractions)
-        return np.clip(self._pack(*(part[order] for part in parts), trend), *self.table[1:3])  # type: ignore[call-arg]
+        covariances = (roots @ roots.swapaxes(1, 2))[order]
+        packed = self._pack(lines[order, :, 0], covariances, np.exp(fractions[order]), trend)
+        return np.clip(packed, *self.table[1:3])
 
     def _features(self, inputs: Sequence[Array]) -> list[Any]:
         """Return the products of the standardised inputs in which each exponent is linear."""

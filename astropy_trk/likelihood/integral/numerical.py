@@ -33,7 +33,7 @@ _JUMP_STEP, _LONGEST_JUMP_STEP = 0.02, 1e-3
 
 
 class Quadrature:
-    """The nodes of some rows, for K vectors, on ``axes``: the latent inputs and perhaps the output."""
+    """Some rows' nodes, for K vectors, on ``axes``: the latent inputs and perhaps the output."""
 
     def __init__(
         self,
@@ -153,16 +153,17 @@ class Quadrature:
         return np.where(np.isfinite(gradient), gradient, 0.0)
 
     def _node_derivatives(self, index: Array, weights: Array) -> tuple[Array, Array, Array]:
-        """Return the exponent's gradient at each node, its summed Hessian, and the scatter's places."""
+        """Return the exponent's gradient at each node, its summed Hessian, and the slop's mask."""
         parameters, params = self._likelihood.parameters, self._params
         kernel, offsets, inputs, _ = self._at(self._nodes.position, self._nodes.line)
         flat = [np.broadcast_to(x, weights.shape).ravel() for x in inputs]
         gradient = np.zeros((len(index), *weights.shape))
         hessian = np.zeros((len(index), len(index)))
-        in_block = {
+        in_block: dict[str, Any] = {
             name: np.flatnonzero(parameters.mask(name)[index]) for name in parameters.blocks
         }
-        variables, places = [], []
+        variables: list[tuple[str, int]] = []
+        places: list[Any] = []
         if self._has_output:
             # Where the curve is undefined a node has no weight, but NaN would still spread.
             output = kernel.axes[-1]
@@ -272,7 +273,7 @@ class Quadrature:
     def _at(
         self, position: Array, line: Array
     ) -> tuple[Kernel, dict[int, Array], list[Array], Array]:
-        """Return the kernel, the measured less the true values, the true inputs, and the vectors."""
+        """Return the kernel, the measured less the true values, the true inputs and vectors."""
         lines = self._lines
         kernel, vectors = self._kernel(lines.owner[line])
         coords, moves = kernel.points.coords, [position]

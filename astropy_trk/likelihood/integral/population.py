@@ -73,7 +73,7 @@ class Population(Block):
     def derivatives(
         self, coordinates: Array, inputs: Sequence[Array], weights: Array
     ) -> tuple[Array, Array]:
-        """Return one vector's (m, nodes) gradient of the exponent, and its Hessian's weighted sum."""
+        """Return one vector's (m, nodes) gradient of the exponent, and its summed Hessian."""
         raise NotImplementedError
 
     def deconvolved(self, slop: Array) -> Array:
@@ -81,7 +81,7 @@ class Population(Block):
         raise NotImplementedError
 
     def parts(self, coordinates: Array) -> tuple[Array, Array, Array]:
-        """Return the parts' standardised (K, parts, latent) means and widths, and their fractions."""
+        """Return the standardised (K, parts, latent) means and widths, and the fractions."""
         raise NotImplementedError
 
     def values(self, parts: Parts) -> list[Array]:

@@ -105,8 +105,8 @@ class _Sample:
         self.least = exponent.min(axis=0)
         # A kink can bulge past its cell's chord by this much, which is more than a parabola does.
         bulge = np.abs(self.rule.bulges @ misfit)
-        self.bulge, size = np.maximum(bulge[1:], bulge[:-1]), np.abs(misfit)
-        self.crosses, nearer = misfit[1:] * misfit[:-1] < 0, np.minimum(size[1:], size[:-1])
+        self.bulge, far = np.maximum(bulge[1:], bulge[:-1]), np.abs(misfit)
+        self.crosses, nearer = misfit[1:] * misfit[:-1] < 0, np.minimum(far[1:], far[:-1])
         miss = nearer - self.bulge
         miss *= (miss > 0) & ~self.crosses
         miss *= miss
@@ -153,7 +153,8 @@ def place_nodes(integrand: Integrand, windows: Windows) -> Nodes:
     stretches = np.array([np.arange(len(centre)), centre - half_width, centre + half_width])
     found: list[Nodes] = []
     panels, best, hope = [], np.full(len(centre), _HUGE), np.full(len(centre), _HUGE)
-    queue, finer = [(stretches, EVEN_NODES, 0)], []
+    queue = [(stretches, EVEN_NODES, 0)]
+    finer: list[Array] = []
     while queue or finer:
         stretches, size, number = (
             queue.pop() if queue else (np.hstack(finer), 2 * EVEN_NODES, _PASSES - 1)

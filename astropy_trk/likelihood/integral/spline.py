@@ -148,7 +148,7 @@ class EdgedSpline(Population):
         return value
 
     def _normalised(self, coordinates: Array) -> tuple[Array, Array, Array]:
-        """Return 2 ln of each vector's normalisation, with (nodes, K) positions and their shares."""
+        """Return 2 ln of each vector's normalisation, with (nodes, K) positions and shares."""
         ends = coordinates.T[-4:-2, None] + _EDGE_PANELS[:, None] * np.exp(coordinates.T[-2:, None])
         knots = np.broadcast_to(self._knots[:, None], (len(self._knots), len(coordinates)))
         edges, (nodes, weights) = np.sort(np.concatenate([*ends, knots]), axis=0), _panel_rule()

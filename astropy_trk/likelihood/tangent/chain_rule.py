@@ -1,7 +1,7 @@
 """Derivatives of the tangent likelihoods, by the chain rule.
 
 A row's term depends on the parameters only through its residual r, its normal n and the scatter.
-Each of those has a Jacobian, an (m, K, N) array that may be 1 long in K or N, or None if it is zero.
+Each has a Jacobian: an (m, K, N) array that may be 1 long in K or N, or None if it is zero.
 """
 
 from dataclasses import dataclass
@@ -55,7 +55,7 @@ class Sensitivity:
 
 
 def combination(pairs: Any) -> Any:
-    """Return the sum of factor * Jacobian over the pairs, where None is zero and 1.0 costs nothing."""
+    """Return the sum of factor * Jacobian over the pairs, where None stands for zero."""
     total = None
     for factor, jacobian in pairs:
         if factor is not None and jacobian is not None:
@@ -190,7 +190,7 @@ def _awkward(
     """
     variance, last = projection.variance + 0 * residual, points.n_axes - 1
     # Each has its key, value, step and Jacobian.
-    local = [
+    local: list[tuple[Any, Array, Array, Any]] = [
         ("r", residual, STEP * np.sqrt(variance), moved.residual),
         ("V", variance, STEP * variance, d_variance),
     ]
@@ -248,7 +248,7 @@ def _awkward(
 
 
 def through_plane(local: Derivatives, chain: Derivatives) -> Derivatives:
-    """Turn derivatives by a plane's coefficients, which come first, into ones by its coordinates."""
+    """Turn derivatives by a plane's coefficients, which come first, into ones by coordinates."""
     size, count, n_coefficients = chain.gradient.shape
     others = local.gradient.shape[1] - n_coefficients
     matrix = np.zeros((count, size + others, n_coefficients + others))

@@ -111,7 +111,7 @@ class TangentLikelihood(Likelihood):
         return self.points.coords[:, None] - projection.offsets(tangent.residual)
 
     def output_normalisation(self, params: Array) -> float:
-        """Return what -deviance / 2 lacks to be ln of a density in the output, as evidence needs."""
+        """Return what -deviance / 2 lacks to be ln of a density in the output."""
         points, constant = self.points, LOG_2PI + 2 * np.log(self.problem.start.scaling.unit[-1])
         if not self.term.variance_power:
             # With x errors V depends on the slope, but chi-squared leaves that out: so must this.

@@ -1,5 +1,7 @@
 """How each point's residual and normal change with the parameters."""
 
+from typing import Any
+
 import numpy as np
 
 from ..._differences import differentiate
@@ -73,7 +75,8 @@ def curve_sensitivity(
         [at[i] for i in sliding],
         [2 * step for step in steps],
     )
-    d_height, d_slopes = 0.0, []
+    d_height: Any = 0.0
+    d_slopes = []
     for i, step, slope, own_bend in zip(sliding, steps, slopes, bend.diagonal().transpose(2, 0, 1)):
         up, down = (jacobian(inputs_with({i: at[i] + sign * step})) for sign in (1, -1))
         d_slopes.append((up - down) * (0.5 / step))
@@ -81,7 +84,7 @@ def curve_sensitivity(
         twist = tangent.slopes[i] - slope
         if (corner := np.abs(twist) > _CORNER * (np.abs(slope) + 1)).any():
             d_height = d_height + d_slopes[-1] * (corner * np.clip(twist / own_bend, -step, step))
-    if not np.isfinite(d_height.sum() + bend.sum()):  # type: ignore[union-attr]
+    if not np.isfinite(d_height.sum() + bend.sum()):
         # Beside the end of a curve, its tangent is taken to move only up and down.
         lost = ~np.isfinite(np.sum(d_height, axis=0) + bend.sum(axis=(0, 1)))
         d_height = np.where(lost, np.nan_to_num(jacobian(at), posinf=0.0, neginf=0.0), d_height)

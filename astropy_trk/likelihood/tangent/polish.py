@@ -127,7 +127,7 @@ def polish(
 
     ``defined`` is an x in each bracket to retreat towards from where the curve is NaN.
     """
-    found = Polished(*np.full((2, len(start)), np.nan), np.zeros(len(start), bool))
+    found = Polished(np.nan * start, np.nan * start, np.zeros(len(start), bool))
     index, x, (low, high) = np.arange(len(start)), start, bracket
     steps, last_move = np.maximum(STEP * np.sqrt(targets.x_variance), least_step), 2 * (high - low)
     for iteration in range(_MAX_ITERATIONS):

@@ -214,8 +214,9 @@ class TangentSolution(Solution):
 
     def scale_limits(self) -> list[Array] | None:
         """Return the factors of each extreme fit."""
-        search = self.extremes_search
-        return search and [self._extreme_factors(fit) for fit in search.extremes.values()]
+        if (search := self.extremes_search) is None:
+            return None
+        return [self._extreme_factors(fit) for fit in search.extremes.values()]
 
     def r2_trk(self) -> float | None:
         if (search := self.extremes_search) is None:
@@ -250,7 +251,7 @@ class TangentSolution(Solution):
             if self.search is not None and self._tangent_error > _SEVERE_ERROR:
                 found["tangent error"] = (
                     "The curve bends sharply within the points' error ellipses, which the formula's "
-                    f"tangents ignore, so the fit may be badly biased. {remedy}"
+                    f"tangents ignore, so the fit may be far off. {remedy}"
                 )
         return found
 
@@ -302,7 +303,7 @@ class TangentSolution(Solution):
         return params * ~self.likelihood.parameters.mask("asymmetry")
 
     def _refitted(self, starts: Array) -> Array:
-        """Return the best fits at the starts' scales, with symmetric slop on every uncertain axis."""
+        """Return the best fits at the starts' scales, with symmetric slop on uncertain axes."""
         posterior = Posterior.of(self.likelihood, on_slop=False)
         parameters = self.likelihood.parameters
         free = posterior.free & ~parameters.mask("asymmetry")

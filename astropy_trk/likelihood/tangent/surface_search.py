@@ -4,6 +4,8 @@ Newton's method runs from each point, and where the surface is bent, from either
 along each input. The tangent of highest likelihood wins.
 """
 
+from functools import partial
+
 import numpy as np
 
 from ..._differences import STEP, differentiate
@@ -81,7 +83,7 @@ def _descend(
     found, going, bent = np.empty(coords.shape), np.arange(size), np.zeros(size, bool)
     for _ in range(_MAX_ITERATIONS):
         own, at = values[:, None, going], x[:, going]
-        level, slope, bend = differentiate(lambda t, own=own: height(own, t), at, steps[:, going])  # type: ignore[misc]
+        level, slope, bend = differentiate(partial(height, own), at, steps[:, going])
         offset = coords[:-1, going] - at
         gap = coords[-1, going] - level - (slope * offset).sum(axis=0)
         found[0, going], found[1:, going] = gap, slope
