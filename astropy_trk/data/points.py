@@ -48,6 +48,11 @@ class Points:
     def n_axes(self) -> int:
         return self.coords.shape[0]
 
+    @property
+    def is_gaussian(self) -> bool:
+        """Whether the error bars are plain Gaussians, for which there are closed forms."""
+        return self.shift is None
+
     def take(self, rows: Array | slice) -> "Points":
         """Return the given rows."""
         arrays = {name: getattr(self, name) for name in _PER_ROW}

@@ -26,7 +26,7 @@ def least_chi2(solution: Solution) -> float:
     problem, fitted, points = solution.problem, solution.likelihood, solution.problem.points
     if not problem.data.rows_with_errors[problem.data.detected].all():
         return np.nan
-    is_plain = points.limit is None and points.shift is None and "tails" not in fitted.parameters
+    is_plain = points.limit is None and points.is_gaussian and "tails" not in fitted.parameters
     if (
         is_plain
         and fitted.statistic.name == "chi2"
@@ -47,6 +47,6 @@ def least_chi2(solution: Solution) -> float:
     found = minimise(
         posterior, start, posterior.free, maxiter=_MAX_ITERATIONS, tolerance=CLOSE_ENOUGH
     )
-    if points.limit is None and points.shift is None:
+    if points.limit is None and points.is_gaussian:
         return max(float(found.value[0]), 0.0)
     return float(points.total(np.where(points.is_detection, bare.pulls(found.params)[0] ** 2, 0.0)))

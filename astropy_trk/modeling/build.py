@@ -16,10 +16,11 @@ from ..models import AngleLine1D
 from .angle import angle_reparametrisation
 from .form import is_flat, linear_terms, plane_coefficients, plane_terms, polynomial_terms
 from .function import ModelFunction
+from .jacobians import linear_derivatives, model_derivatives
 from .least_squares import Residuals
 from .relation import Curve, Inputs, Plane, Relation
 from .reparametrisation import PlaneReparametrisation, Reparametrisation, orthogonalise
-from .restarts import has_collapsed, is_poor, search_starts
+from .restarts import best_restart, has_collapsed, is_poor, search_starts
 from .start import Start
 
 __all__ = ["RelationBuilder"]
@@ -28,10 +29,8 @@ __all__ = ["RelationBuilder"]
 _EXACT, _DIFFERENCED = 1e-13, 2e-8
 # Inputs this many ranges from zero cost a polynomial its digits, unless it is expanded about them.
 _FAR_FROM_ZERO = 10
-# The rows on which other starts are tried, and the fall in chi-squared that one must bring.
-_SEARCH_ROWS, _FAR_BETTER = 400, 16.0
-# A long, curved valley gets this many times the usual iterations.
-_PERSISTENCE = 10
+# The rows on which other starts are tried.
+_SEARCH_ROWS = 400
 
 
 @dataclass(frozen=True)
@@ -224,7 +223,7 @@ class RelationBuilder:
             )
             target = (output - fixed[columns]) * weights / unit[-1]
             starts = self._least_squares(effects, target, linear)[None]
-            by_parameter, restarted = partial(_linear_derivatives, terms), False
+            by_parameter, restarted = partial(linear_derivatives, terms), False
         else:
             # Softened weights size the steps, which one precise row would otherwise decide alone.
             misfit = residuals(soft)
@@ -238,7 +237,7 @@ class RelationBuilder:
                 others = search_starts(
                     sample, guess, data.values[:-1, usable], output, function.is_batched
                 )
-                rough, restarted = _best_restart(weighted, rough, others, self.maxiter)
+                rough, restarted = best_restart(weighted, rough, others, self.maxiter)
                 guess = rough if restarted else guess
 
             def around(origin: Array) -> tuple[Reparametrisation, Array]:
@@ -254,7 +253,7 @@ class RelationBuilder:
                 (linear, unidentified), steps = other, misfit.steps
             starts = linear.from_model(np.array([rough, guess]))
             steps = steps * np.cbrt(1 + offset)
-            by_parameter = partial(_model_derivatives, function, steps, self.lower, self.upper)
+            by_parameter = partial(model_derivatives, function, steps, self.lower, self.upper)
 
         def values(coordinates: Array) -> Array:
             return function.complete(linear.to_model(coordinates))
@@ -345,22 +344,6 @@ def _on_columns(curves: Callable[[Array], Array], columns: Any, free: Array) -> 
     return curves(free)[:, columns]
 
 
-def _best_restart(
-    misfit: Residuals, rough: Array, others: list[Array], maxiter: int
-) -> tuple[Array, bool]:
-    """Return the first fit, or another if that is far better, and whether it is another."""
-    if not misfit.converged:
-        rough = misfit.minimum(rough, _PERSISTENCE * maxiter)
-    residuals = misfit.function(np.array([rough, *others]))
-    squares = np.nan_to_num(np.einsum("ij,ij->i", residuals, residuals), nan=np.inf)
-    variance = squares.min() / (residuals.shape[1] - len(rough))
-    if not squares[0] > squares.min() + _FAR_BETTER * variance:
-        return rough, False
-    # Of those that are as good as the best, the first is nearest to the user's start.
-    best = others[int(np.argmax(squares[1:] <= squares.min() + variance))]
-    return misfit.minimum(best, _PERSISTENCE * maxiter), True
-
-
 def _affine(offset: Array, effects: Array, coordinates: Array) -> Array:
     return (offset + coordinates @ effects.T).T
 
@@ -371,31 +354,6 @@ def _horner(coefficients: Array, inputs: Inputs) -> Array:
         value += coefficient
         value *= inputs[0]
     return value + coefficients[0]
-
-
-def _linear_derivatives(terms: Callable, values: Array, inputs: Inputs) -> Array:
-    """Return a linear model's (P, K, N) derivatives, which do not depend on its ``values``."""
-    shape = np.broadcast(values[0], *inputs).shape
-    inputs = np.broadcast_arrays(*inputs)
-    basis = terms([x.ravel() for x in inputs])[1]
-    return np.broadcast_to(
-        basis.reshape(len(basis), *np.atleast_2d(inputs[0]).shape), (len(basis), *shape)
-    )
-
-
-def _model_derivatives(
-    function: ModelFunction, steps: Array, lower: Array, upper: Array, values: Array, inputs: Inputs
-) -> Array:
-    """Return the (P, K, N) derivatives by the free parameters: the model's own, or differences."""
-    if (own := function.derivatives(values, list(inputs))) is not None:
-        return own
-    free = values[function.free, :, 0].T
-    up, down = np.minimum(free + steps, upper), np.maximum(free - steps, lower)
-    moved = np.where(np.eye(len(steps), dtype=bool)[:, None], np.array([up, down])[:, None], free)
-    trials = function.complete(moved.reshape(-1, len(steps)))[:, :, None]
-    tiled = [x if np.ndim(x) == 1 else np.tile(x, (len(trials[0]) // len(x), 1)) for x in inputs]
-    above, below = function(trials, tiled).reshape(2, len(steps), len(free), -1)
-    return (above - below) / (up - down).T[:, :, None]
 
 
 def _degrees(basis: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from .._typing import Array
 from .least_squares import Residuals
 
-__all__ = ["has_collapsed", "is_poor", "search_starts"]
+__all__ = ["best_restart", "has_collapsed", "is_poor", "search_starts"]
 
 # The least singular value of the normalised Jacobian, below which components have merged or died.
 _SINGULAR = 1e-6
@@ -21,6 +21,10 @@ _UNEXPLAINED, _RUNS = 0.1, 3.0
 _WORK, _MOST_STARTS = 2e6, 4000
 # The starts of each kind that are refined, and their iterations.
 _REFINED, _ITERATIONS = 6, 60
+# The fall in chi-squared that another start must bring.
+_FAR_BETTER = 16.0
+# A long, curved valley gets this many times the usual iterations.
+_PERSISTENCE = 10
 _RESCALINGS = np.array([1.0, 0.3, 3.0, 0.1, 10.0, 0.01, 100.0, 1e-3, 1e3])
 
 
@@ -77,6 +81,22 @@ def search_starts(
             start = best(np.concatenate([start[None], trials]), 1)[0]
         starts.append(start)
     return [misfit.minimum(start, _ITERATIONS) for start in starts]
+
+
+def best_restart(
+    misfit: Residuals, rough: Array, others: list[Array], maxiter: int
+) -> tuple[Array, bool]:
+    """Return the first fit, or another if that is far better, and whether it is another."""
+    if not misfit.converged:
+        rough = misfit.minimum(rough, _PERSISTENCE * maxiter)
+    residuals = misfit.function(np.array([rough, *others]))
+    squares = np.nan_to_num(np.einsum("ij,ij->i", residuals, residuals), nan=np.inf)
+    variance = squares.min() / (residuals.shape[1] - len(rough))
+    if not squares[0] > squares.min() + _FAR_BETTER * variance:
+        return rough, False
+    # Of those that are as good as the best, the first is nearest to the user's start.
+    best = others[int(np.argmax(squares[1:] <= squares.min() + variance))]
+    return misfit.minimum(best, _PERSISTENCE * maxiter), True
 
 
 def _pools(

@@ -46,7 +46,7 @@ class Kernel(NamedTuple):
 
     @property
     def is_gaussian(self) -> bool:
-        return self.points.shift is None and self.scatter.is_gaussian
+        return self.points.is_gaussian and self.scatter.is_gaussian
 
     def covariance(self) -> dict[tuple[int, int], Any]:
         """Return the entries, on and above the diagonal, that are not zero."""

@@ -75,9 +75,7 @@ class IntegralLikelihood(Likelihood):
         points = self.points
         if self._is_closed(True) and points.limit is None and points.slop_factor is None:
             return super().noise + 1e-10 * len(points)
-        is_smooth = (
-            points.shift is None and "asymmetry" not in self.parameters and points.n_axes == 2
-        )
+        is_smooth = points.is_gaussian and "asymmetry" not in self.parameters and points.n_axes == 2
         return super().noise + (_SMOOTH_ERROR if is_smooth else _ROUGH_ERROR) * np.sqrt(len(points))
 
     @property
@@ -168,7 +166,7 @@ class IntegralLikelihood(Likelihood):
 
     def _is_closed(self, with_output: bool) -> bool:
         is_gaussian = (
-            self.points.shift is None and not self.parameters.mask("asymmetry", "tails").any()
+            self.points.is_gaussian and not self.parameters.mask("asymmetry", "tails").any()
         )
         is_straight = isinstance(self.relation, Plane) or not with_output
         return is_gaussian and is_straight and isinstance(self.population, Mixture)

@@ -118,7 +118,7 @@ def term_derivatives(
     ]
     d_variance = combination([*zip(projection.direction, moved.normal), *zip(normal, d_direction)])
     inverse = 1 / variance
-    if points.shift is None and points.limit is None and scatter.is_gaussian:
+    if points.is_gaussian and points.limit is None and scatter.is_gaussian:
         reach = residual * inverse
         terms, by_variance = reach * residual, -reach * reach
         sums.first(2 * reach, moved.residual)

@@ -122,7 +122,7 @@ class TangentLikelihood(Likelihood):
     def is_least_squares(self) -> bool:
         """Whether this is plain least squares on a plane, which `sum_of_squares` gives."""
         points, problem = self.points, self.problem
-        plain = points.limit is None and points.shift is None and "tails" not in self.parameters
+        plain = points.limit is None and points.is_gaussian and "tails" not in self.parameters
         exact = not (problem.uncertain[:-1].any() or len(problem.slop.axes))
         return (
             plain and exact and self.statistic.name == "chi2" and isinstance(self.relation, Plane)

@@ -250,8 +250,8 @@ class TangentSolution(Solution):
                 )
             if self.search is not None and self._tangent_error > _SEVERE_ERROR:
                 found["tangent error"] = (
-                    "The curve bends sharply within the points' error ellipses, which the formula's "
-                    f"tangents ignore, so the fit may be far off. {remedy}"
+                    "The curve bends sharply within the points' error ellipses, which the "
+                    f"formula's tangents ignore, so the fit may be far off. {remedy}"
                 )
         return found
 
