@@ -51,29 +51,34 @@ class Row:
     peer: str
     theirs: float
     target: float | None = None
+    most_megabytes: float | None = None
 
     def show(self):
         ratio = self.theirs / self.ours
-        verdict = (
-            ""
-            if self.target is None
-            else f"{self.target:.3g} {'met' if ratio >= self.target else 'MISSED'}"
-        )
+        verdict = ""
+        if self.target is not None:
+            fits = self.most_megabytes is None or self.megabytes <= self.most_megabytes
+            verdict = f"{self.target:.3g} {'met' if ratio >= self.target and fits else 'MISSED'}"
         memory = "" if self.megabytes is None else f"{self.megabytes:.1f}"
         times = duration(self.ours), memory, self.peer, duration(self.theirs)
         show((self.case, f"{self.points:,}", *times, f"{float(f'{ratio:.3g}'):g}", verdict))
 
 
-def race(case, points, ours, peer, theirs, target=None):
+def race(case, points, ours, peer, theirs, target=None, most_megabytes=None):
     """Time two calls. ``theirs`` may be a time that is already known."""
     theirs = seconds(theirs)[0] if callable(theirs) else theirs
-    return Row(case, points, seconds(ours)[0], peak_megabytes(ours), peer, theirs, target)
+    ours, megabytes = seconds(ours)[0], peak_megabytes(ours)
+    return Row(case, points, ours, megabytes, peer, theirs, target, most_megabytes)
 
 
-def simulate(truth, size, extent=(1, 5), errors=(0.05, 0.15), slop=(0.06, 0.15), seed=2027):
-    """Return the data arguments for points about a curve."""
+def simulate(
+    truth, size, extent=(1, 5), errors=(0.05, 0.15), slop=(0.06, 0.15), seed=2027, flat=False
+):
+    """Return the data arguments for points about a curve, with Gaussian or ``flat`` true x."""
     random = np.random.default_rng(seed)
     true_x = np.clip(random.normal(np.mean(extent), np.ptp(extent) / 5, size), *extent)
+    if flat:
+        true_x = random.uniform(*extent, size)
     x_err, y_err = (error * random.uniform(0.5, 1.5, size) for error in errors)
     return {
         "x": true_x + np.hypot(x_err, slop[0]) * random.normal(size=size),

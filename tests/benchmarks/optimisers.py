@@ -23,6 +23,8 @@ def saturating(x, height=1.0, rate=1.0, floor=0.0):
     return floor + height * (1 - np.exp(-rate * x))
 
 
+# The published formula.
+Tangent = partial(TRKFitter, method="tangent")
 LINE = models.Linear1D(1.7, -0.4)
 # Each curve, whose parameters are nudged to make a start.
 CURVES = {
@@ -73,62 +75,97 @@ def bump_odr_seconds(data):
     return seconds(partial(odr, curve, [2, 5, 2.5, -2], data))[0]
 
 
+def hyperfit_seconds(data):
+    """Its search is random, so this is a median."""
+    return np.median(
+        [seconds(lambda: hyperfit_line(data).optimize(LINE_BOUNDS), 1e-3)[0] for _ in range(3)]
+    )
+
+
 def lines():
     for size, target in ((100, 50), (1000, 50), (10_000, 25)):
         data = simulate(LINE, size)
-        peer = np.median(
-            [
-                seconds(lambda d=data: hyperfit_line(d).optimize(LINE_BOUNDS), 1e-3)[0]
-                for _ in range(3)
-            ]
-        )
-        for statistic, goal in (
-            ("trk", target),
-            ("r01", 100 if size < 10_000 else None),
-            ("d05", None),
-            ("population", None),
+        peer = hyperfit_seconds(data)
+        for name, fitter, goal in (
+            ("default", TRKFitter(), target),
+            ("tangent", Tangent(), target),
+            ("integral", TRKFitter(method="integral"), None),
+            ("r01", MaxLikelihoodFitter("r01"), 100 if size < 10_000 else None),
+            ("d05", MaxLikelihoodFitter("d05"), None),
+            ("population", MaxLikelihoodFitter("population", n_gaussians=1), None),
         ):
-            fit = partial(
-                MaxLikelihoodFitter(statistic) if statistic != "trk" else TRKFitter(),
-                models.Linear1D(),
-                **data,
-            )
-            yield race(f"line, {statistic}", size, fit, "hyperfit optimize", peer, goal)
+            fit = partial(fitter, models.Linear1D(), **data)
+            yield race(f"line, {name}", size, fit, "hyperfit optimize", peer, goal)
+    # The default checks the formula against the integral only where x is plainly not Gaussian.
+    for size in (1000, 10_000):
+        for name, slop in (("checked", (0.15, 0.25)), ("overruled", (0.4, 0))):
+            data, fitter = simulate(LINE, size, slop=slop, flat=True), TRKFitter()
+            fit, peer = partial(fitter, models.Linear1D(), **data), hyperfit_seconds(data)
+            yield race(f"line, default, {name}", size, fit, "hyperfit optimize", peer, 10)
     for size in (100, 10_000, 1_000_000):
         data = simulate(LINE, size, slop=(0, 0))
-        fit = partial(TRKFitter(slop="none"), models.Linear1D(), **data)
+        fit = partial(Tangent(slop="none"), models.Linear1D(), **data)
         peer = partial(odr, lambda x, m, b: m * x + b, [1, 0], data)
         yield race("line, no slop", size, fit, "odrpack", peer, 2 if size > 100 else None)
-    fits = [partial(TRKFitter(), models.Linear1D(), **simulate(LINE, n)) for n in (10**5, 10**6)]
-    yield race("line, trk", 10**6, fits[1], "10 x a tenth of them", 10 * seconds(fits[0])[0])
+    fits = [partial(Tangent(), models.Linear1D(), **simulate(LINE, n)) for n in (10**5, 10**6)]
+    yield race("line, tangent", 10**6, fits[1], "10 x a tenth of them", 10 * seconds(fits[0])[0])
 
 
 def curves():
     if "ASTROPY_TRK_DATA" in os.environ:
         data = bump_table()
-        fit = partial(TRKFitter(), bump_model(), **data)
-        yield race("broken line, trk", 770, fit, "25 x odrpack", 25 * bump_odr_seconds(data), 1)
+        fit = partial(Tangent(), bump_model(), **data)
+        yield race("broken line, tangent", 770, fit, "25 x odrpack", 25 * bump_odr_seconds(data), 1)
     for name, truth in CURVES.items():
         for size in (100, 3000):
             start, data = start_for(truth), simulate(truth, size)
             peer = seconds(odr_for(start, data))[0]
             yield race(
-                f"{name}, trk", size, partial(TRKFitter(), start, **data), "25 x odrpack", 25 * peer
+                f"{name}, tangent",
+                size,
+                partial(Tangent(), start, **data),
+                "25 x odrpack",
+                25 * peer,
             )
         yield race(
             f"{name}, no slop",
             size,
-            partial(TRKFitter(slop="none"), start, **data),
+            partial(Tangent(slop="none"), start, **data),
             "odrpack",
             peer,
         )
     truth = CURVES["cubic"]
     fit = partial(MaxLikelihoodFitter("population"), truth, **simulate(truth, 1000))
     yield race(
-        "cubic, population", 1000, fit, "trk", partial(TRKFitter(), truth, **simulate(truth, 1000))
+        "cubic, population",
+        1000,
+        fit,
+        "tangent",
+        partial(Tangent(), truth, **simulate(truth, 1000)),
     )
-    fits = [partial(TRKFitter(), truth, **simulate(truth, n)) for n in (10**4, 10**5)]
-    yield race("cubic, trk", 10**5, fits[1], "10 x a tenth of them", 10 * seconds(fits[0])[0])
+    fits = [partial(Tangent(), truth, **simulate(truth, n)) for n in (10**4, 10**5)]
+    yield race("cubic, tangent", 10**5, fits[1], "10 x a tenth of them", 10 * seconds(fits[0])[0])
+
+
+def default_curves():
+    """The default on a curve, which is the integral."""
+    if "ASTROPY_TRK_DATA" in os.environ:
+        data = bump_table()
+        fit = partial(TRKFitter(), bump_model(), **data)
+        yield race("broken line, default", 770, fit, "25 x odrpack", 25 * bump_odr_seconds(data), 1)
+    for name, truth in CURVES.items():
+        for size, flat in ((100, False), (200, True), (3000, False), (3000, True)):
+            start, data = start_for(truth), simulate(truth, size, flat=flat)
+            ours, formula = (partial(f, start, **data) for f in (TRKFitter(), Tangent()))
+            yield race(f"{name}, default{', flat x' * flat}", size, ours, "tangent", formula, 1 / 3)
+    truth = CURVES["cubic"]
+    for flat in (False, True):
+        few, many = (
+            partial(TRKFitter(), truth, **simulate(truth, n, flat=flat)) for n in (10**4, 10**5)
+        )
+        case, linear = f"cubic, default{', flat x' * flat}", 10 * seconds(few)[0]
+        # Growth as N is a ratio of 1, less a fifth for the noise of timing.
+        yield race(case, 10**5, many, "10 x a tenth of them", linear, 0.8, most_megabytes=500)
 
 
 def drop_in():
@@ -151,13 +188,13 @@ def drop_in():
     for name, (truth, start) in dressed.items():
         for size in (100, 3000):
             data = simulate(truth, size)
-            bare = seconds(partial(TRKFitter(), start_for(truth), **data))[0]
+            bare = seconds(partial(Tangent(), start_for(truth), **data))[0]
             data = {key: value * (u.um if key[0] == "x" else u.Jy) for key, value in data.items()}
             target = bare / max(1.3 * bare, bare + 0.003)
             yield race(
-                f"{name}, trk, with units",
+                f"{name}, tangent, with units",
                 size,
-                partial(TRKFitter(), start, **data),
+                partial(Tangent(), start, **data),
                 "without units",
                 bare,
                 target,
@@ -165,13 +202,14 @@ def drop_in():
 
 
 def awkward():
+    """What each feature costs the published formula."""
     for name, truth, size in (
         ("line", LINE, 100),
         ("line", LINE, 10_000),
         ("cubic", CURVES["cubic"], 1000),
     ):
         data, random = simulate(truth, size), np.random.default_rng(1)
-        plain, floor = seconds(partial(TRKFitter(), truth, **data))[0], np.quantile(data["y"], 0.3)
+        plain, floor = seconds(partial(Tangent(), truth, **data))[0], np.quantile(data["y"], 0.3)
         lopsided = {key: (0.7 * data[key], 1.4 * data[key]) for key in ("x_err", "y_err")}
         features = {
             "correlated": ({}, {"xy_corr": random.uniform(-0.5, 0.5, size)}),
@@ -183,8 +221,10 @@ def awkward():
             "fitted tails": ({"tails": "fit"}, {}),
             "slop factors": ({}, {"slop_y_factor": random.uniform(0.7, 1.3, size)}),
         }
+        if name == "line":
+            features |= {"slop in y": ({"slop": "y"}, {}), "fixed scale": ({"scale": 1.0}, {})}
         for feature, (options, more) in features.items():
-            fit = partial(TRKFitter(**options), truth, **{**data, **more})
+            fit = partial(Tangent(**options), truth, **{**data, **more})
             yield race(f"{name}, {feature}", size, fit, "the plain fit", plain, 1 / 3)
 
 
@@ -201,16 +241,20 @@ def planes():
         peer = seconds(
             lambda: LinFit(points, cov.transpose(1, 2, 0), weights=weights).optimize(bounds)
         )[0]
-        for statistic, target in (("trk", 10), ("r01", None)):
+        for name, fitter, target in (
+            ("default", TRKFitter(), 10),
+            ("tangent", Tangent(), 10),
+            ("r01", MaxLikelihoodFitter("r01"), None),
+        ):
             fit = partial(
-                MaxLikelihoodFitter(statistic),
+                fitter,
                 models.Planar2D(),
                 *points,
                 cov=cov,
                 point_weights=weights,
             )
             yield race(
-                f"fundamental plane, {statistic}",
+                f"fundamental plane, {name}",
                 len(table),
                 fit,
                 "hyperfit optimize",
@@ -220,8 +264,13 @@ def planes():
     random = np.random.default_rng(2)
     x, y = random.uniform(-2, 2, (2, 300))
     points = np.array([x, y, x - y + 0.2 * x * x - 0.1 * y * y]) + random.normal(0, 0.1, (3, 300))
-    ours, flat = (
-        partial(TRKFitter(), m, *points, x_err=0.05, y_err=0.05, z_err=0.05)
-        for m in (models.Polynomial2D(2), models.Planar2D())
+    default, ours, flat = (
+        partial(fitter, model, *points, x_err=0.05, y_err=0.05, z_err=0.05)
+        for fitter, model in (
+            (TRKFitter(), models.Polynomial2D(2)),
+            (Tangent(), models.Polynomial2D(2)),
+            (Tangent(), models.Planar2D()),
+        )
     )
-    yield race("quadric surface, trk", 300, ours, "a plane", flat)
+    yield race("quadric surface, default", 300, default, "tangent", ours)
+    yield race("quadric surface, tangent", 300, ours, "a plane", flat)

@@ -85,14 +85,24 @@ def hyperfit_sampled(data):
 def samplers():
     for size in (100, 1000, 10_000):
         data, steps = simulate(LINE, size), 4000 if size < 10_000 else 1500
-        ours, memory, result = sampled(Linear1D(), data)
+        ours, memory, result = sampled(Linear1D(), data, method="tangent")
         plain = ESS * plain_emcee(
             trk_posterior(data, result.scale), result.parameters["value"].data, steps
         )
-        yield Row("line, sampled", size, ours, memory, "plain emcee", plain, 10)
-        yield Row("line, sampled", size, ours, memory, "hyperfit emcee", hyperfit_sampled(data), 20)
-        ours, memory, _ = sampled(Linear1D(), data, seeds=1, ess=50_000)
-        yield Row("line, sampled to ess=50,000", size, ours, memory, "plain emcee", plain, 20)
+        yield Row("line, tangent, sampled", size, ours, memory, "plain emcee", plain, 10)
+        yield Row(
+            "line, tangent, sampled",
+            size,
+            ours,
+            memory,
+            "hyperfit emcee",
+            hyperfit_sampled(data),
+            20,
+        )
+        ours, memory, _ = sampled(Linear1D(), data, seeds=1, ess=50_000, method="tangent")
+        yield Row(
+            "line, tangent, sampled to ess=50,000", size, ours, memory, "plain emcee", plain, 20
+        )
         if size != 1000:
             ours, memory, result = sampled(Linear1D(), data, statistic="population", n_gaussians=1)
             plain = ESS * plain_emcee(
@@ -104,15 +114,20 @@ def samplers():
 def curve_samplers():
     for name in ("cubic", "Gaussian on a slope"):
         start, data = start_for(CURVES[name]), simulate(CURVES[name], 100)
-        fit = seconds(partial(TRKFitter(), start, **data))[0]
-        yield Row(f"{name}, sampled", 100, *sampled(start, data, seeds=1)[:2], "the optimiser", fit)
+        for label, method in (("default", "auto"), ("tangent", "tangent")):
+            fit = seconds(partial(TRKFitter(method=method), start, **data))[0]
+            ours = sampled(start, data, seeds=1, method=method)[:2]
+            yield Row(f"{name}, {label}, sampled", 100, *ours, "the optimiser", fit)
     if "ASTROPY_TRK_DATA" in os.environ:
         # With a flat prior on the steep arm's slope, the posterior is improper.
         data, priors = bump_table(), {"slope_1": stats.uniform(0, 30)}
-        runs = (BayesianSampler(seed=seed, priors=priors, progress=False) for seed in range(3))
+        runs = (
+            BayesianSampler(method="tangent", seed=seed, priors=priors, progress=False)
+            for seed in range(3)
+        )
         ours = np.mean([seconds(partial(run, bump_model(), **data))[0] for run in runs])
         yield Row(
-            "broken line, sampled, whole call",
+            "broken line, tangent, sampled, whole call",
             770,
             ours,
             None,

@@ -8,13 +8,13 @@ from functools import partial
 
 from astropy.modeling.models import Linear1D, Polynomial1D
 from harness import Row, race, seconds, simulate
-from optimisers import LINE
+from optimisers import LINE, Tangent
 
-from astropy_trk import MaxLikelihoodFitter, TRKFitter, bootstrap, calibrate, compare, fit_many
+from astropy_trk import MaxLikelihoodFitter, bootstrap, calibrate, compare, fit_many
 
 
 def studies():
-    data, fitter = simulate(LINE, 100), TRKFitter()
+    data, fitter = simulate(LINE, 100), Tangent()
     fresh = seconds(partial(fitter, Linear1D(), **data))[0]
     result, quiet = fitter.result, {"seed": 1, "progress": False}
     yield race(

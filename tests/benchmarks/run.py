@@ -14,13 +14,14 @@ os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 def main():
     from harness import HEADER, show
-    from optimisers import awkward, curves, drop_in, lines, planes
+    from optimisers import awkward, curves, default_curves, drop_in, lines, planes
     from posteriors import curve_samplers, grids, samplers
     from repeats import imports, studies
 
     every = (
         lines,
         curves,
+        default_curves,
         drop_in,
         awkward,
         planes,
