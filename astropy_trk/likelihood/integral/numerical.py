@@ -111,14 +111,14 @@ class Quadrature:
         """Mark the rows in whose integral a curve of one latent input jumps or ends.
 
         As that place moves, the integral changes in a way that no node's own gradient shows.
-        An outlier that meets the curve near a pole counts too, since its nodes' gradients cancel.
+        So does an outlier that heavy tails let meet the curve near a pole, whose gradients cancel.
         """
         nodes, found = self._nodes, np.zeros(len(self._totals), bool)
         is_curve = self._has_output and not isinstance(self._likelihood.relation, Plane)
         if not is_curve or len(self._latent) > 1:
             return found
         breadth = self._totals / np.bincount(self._lines.owner, self._lines.windows[1], len(found))
-        found = _SPIKE * breadth < np.median(breadth)
+        found = (_SPIKE * breadth < np.median(breadth)) & (self._scatter.nu is not None)
         widths = nodes.position[-1] - nodes.position[0]
         narrow = np.flatnonzero(_NARROW * widths < self._totals[self._owner])
         if len(narrow):

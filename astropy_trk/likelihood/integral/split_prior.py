@@ -51,7 +51,7 @@ class SplitPrior(NamedTuple):
         rows = typical & (variance > 0)
         error = np.sqrt(2 / (points.row_weights[rows] / variance[rows] ** 2).sum())
         expected, firmness = 1.0 * problem.slop.fitted, 1.0
-        errors = leverage * points.typical.mean_variance
+        errors = leverage * points.typical.mean_variance / points.mean_slop_factor
         if not isinstance(start.relation, Plane) and expected[-1] and errors[-1]:
             expected[:-1] *= np.minimum(errors[:-1] / errors[-1] / _NEGLIGIBLE, 1.0)
             firmness += _FIRMER * (1 - expected[:-1].max())
