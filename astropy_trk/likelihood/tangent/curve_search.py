@@ -85,6 +85,7 @@ def _search(
     right = np.concatenate([right, high.ravel()[plain], guess[level] + slack[level]])
     start, defined = (np.concatenate([x, guess[plain], guess[level]]) for x in (start, defined))
     rows, columns = np.divmod(owner, shape[1])
+    unproven = np.arange(len(owner)) >= len(owner) - len(level)
     candidates = polish(
         height,
         values[:, rows],
@@ -92,11 +93,11 @@ def _search(
         (left, right),
         start,
         defined,
+        unproven,
         step,
         knots.has_undefined_region,
     )
-    unproven = ~candidates.settled[len(owner) - len(level) :]
-    candidates.residual[len(owner) - len(level) :][unproven] = np.nan
+    candidates.residual[unproven & ~candidates.settled] = np.nan
     best = np.empty(flat.x.size, int)
     best[owner] = np.arange(len(owner))
     if len(owner) > flat.x.size:

@@ -67,7 +67,7 @@ def local_parabola(
     if has_undefined_region:
         step = np.minimum(step, STEP * np.abs(x) + 1e-9 * step)
     step = (x + step) - x
-    left, middle, right = height(values[:, None], [np.stack([x - step, x, x + step])])
+    left, middle, right = height(values[:, None], [np.array([x - step, x, x + step])])
     return middle, (right - left) / (2 * step), (right + left - 2 * middle) / (step * step), step
 
 
@@ -120,12 +120,14 @@ def polish(
     bracket: tuple[Array, Array],
     start: Array,
     defined: Array,
+    unproven: Array,
     least_step: float,
     has_undefined_region: bool,
 ) -> Polished:
     """Find the closest approach within each bracket. All arrays are flat, and ``values`` is (p, M).
 
-    ``defined`` is an x in each bracket to retreat towards from where the curve is NaN.
+    ``defined`` is an x in each bracket to retreat towards from where the curve is NaN. A bracket
+    that is ``unproven`` may hold no minimum, so it is given up if Newton's step points out of it.
     """
     found = Polished(np.nan * start, np.nan * start, np.zeros(len(start), bool))
     index, x, (low, high) = np.arange(len(start)), start, bracket
@@ -143,6 +145,8 @@ def polish(
             beyond |= undefined & (x > defined)
         low, high = np.where(beyond, low, x), np.where(beyond, x, high)
         done = settled | (high - low <= 1e-3 * step.width) | (iteration == _MAX_ITERATIONS - 1)
+        trial = x + step.move
+        done |= unproven & ((trial < low) | (trial > high))
         # An end of the curve may be approached from its undefined side: keep the last sighting.
         keep = np.flatnonzero(done | ~undefined if has_undefined_region else done)
         if len(keep):
@@ -155,13 +159,12 @@ def polish(
         if not len(going):
             break
 
-        trial = x + step.move
         newton = (trial > low) & (trial < high) & (length < 0.7 * last_move)
         trial = np.where(newton, trial, 0.5 * (low + high))
         x, last_move = trial, np.abs(trial - x)
         if len(going) < len(x):
-            index, x, low, high, last_move, steps, defined = (
-                array.take(going) for array in (index, x, low, high, last_move, steps, defined)
+            index, x, low, high, last_move, steps, defined, unproven = (
+                a.take(going) for a in (index, x, low, high, last_move, steps, defined, unproven)
             )
             targets, values = targets.each(np.take, going), values.take(going, axis=1)
     return found
