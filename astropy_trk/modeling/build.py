@@ -31,6 +31,8 @@ _EXACT, _DIFFERENCED = 1e-13, 2e-8
 _FAR_FROM_ZERO = 10
 # The rows on which other starts are tried.
 _SEARCH_ROWS = 400
+# A first fit this many times taller than both the data and the user's start is spurious.
+_SPIKE = 30.0
 
 
 @dataclass(frozen=True)
@@ -228,17 +230,10 @@ class RelationBuilder:
             # Softened weights size the steps, which one precise row would otherwise decide alone.
             misfit = residuals(soft)
             weighted = misfit if weights is soft else residuals(weights)
-            rough, restarted = weighted.minimum(guess, self.maxiter), False
-            target = (output - output @ weights**2) * weights / unit[-1]
-            if self.may_restart and self._is_doubtful(
-                weighted, guess, rough, target, data.values[0, usable]
-            ):
-                sample = residuals(weights, _SEARCH_ROWS)
-                others = search_starts(
-                    sample, guess, data.values[:-1, usable], output, function.is_batched
-                )
-                rough, restarted = best_restart(weighted, rough, others, self.maxiter)
-                guess = rough if restarted else guess
+            sample = partial(residuals, weights, _SEARCH_ROWS)
+            rough, guess, restarted = self._rough_fit(
+                weighted, sample, guess, usable, weights / unit[-1]
+            )
 
             def around(origin: Array) -> tuple[Reparametrisation, Array]:
                 design = misfit.jacobian(origin) / soft[:, None]
@@ -281,15 +276,38 @@ class RelationBuilder:
             )
         return Start(scaling, points, relation, starts, unidentified, restarted)
 
-    def _is_doubtful(
-        self, misfit: Residuals, guess: Array, rough: Array, target: Array, x: Array
-    ) -> bool:
-        """Whether to try other starts. A user's own is left only if its fit has collapsed."""
-        if not 0 < len(guess) < len(target):
-            return False
-        if self.function.is_at_defaults and is_poor(misfit(rough), target, x):
-            return True
-        return has_collapsed(misfit, guess, rough, target)
+    def _rough_fit(
+        self,
+        misfit: Residuals,
+        sample: Callable[[], Residuals],
+        guess: Array,
+        rows: Array,
+        factors: Array,
+    ) -> tuple[Array, Array, bool]:
+        """Return the least-squares fit, a second start, and whether the fit began elsewhere.
+
+        A user's own start is left only if its fit has collapsed.
+        """
+        function, values = self.function, self.data.values[:, rows]
+        rough, restarted = misfit.minimum(guess, self.maxiter), False
+        target = (values[-1] - np.average(values[-1], weights=factors**2)) * factors
+        if self.may_restart and 0 < len(guess) < len(target):
+            poor = function.is_at_defaults and is_poor(misfit(rough), target, values[0])
+            if poor or has_collapsed(misfit, guess, rough, target):
+                others = search_starts(
+                    sample(), guess, values[:-1], values[-1], function.is_batched
+                )
+                rough, restarted = best_restart(misfit, rough, others, self.maxiter)
+        if not self.uncertain_inputs or function.is_at_defaults:
+            return rough, rough if restarted else guess, restarted
+        # A fit that ignores the inputs' errors cannot rule out the user's start, and may even hide
+        # a spike between the points.
+        grid = list(np.linspace(*function.extent.T, _SEARCH_ROWS).T)
+        curves = function(function.complete(np.array([rough, guess]))[:, :, None], grid)
+        fitted, given = np.abs(curves).max(axis=1)
+        if fitted > _SPIKE * max(given, np.abs(values[-1]).max()):
+            return guess, guess, False
+        return rough, guess, restarted
 
     def _least_squares(self, design: Array, target: Array, linear: Reparametrisation) -> Array:
         norms = np.einsum("ij,ij->j", design, design)

@@ -34,10 +34,10 @@ SMOOTH, ROUGH = (1e-5, 1e-4), (3e-5, 2e-3)
 def model_of(name):
     shape = SHAPES[name]
 
-    def curve(x, a=A, b=B, c=C):
+    def curve(x, a=1.0, b=0.0, c=0.0):
         return a * shape(x - c) + b
 
-    return custom_model(curve)()
+    return custom_model(curve)(A, B, C)
 
 
 def sample(name, x_err, y_err):
@@ -147,7 +147,7 @@ def compare(likelihood, params, reference, allowed):
     _, gradient, hessian = (part[0] for part in likelihood.derivatives(params[None], index))
     misses = []
     for place, found, bend in zip(index, gradient, hessian.diagonal()):
-        step = 1e-3 / np.sqrt(abs(bend) + 1) * np.eye(len(params))[place]
+        step = 1e-4 / np.sqrt(abs(bend) + 1) * np.eye(len(params))[place]
         up = reference(named(likelihood, params + step))
         if params[place] - step[place] >= parameters.lower[place]:
             rise = (up - reference(named(likelihood, params - step))) / 2
