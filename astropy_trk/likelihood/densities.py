@@ -28,6 +28,10 @@ _NARROWEST, _LEAST_BLUR = 1e-12, 1e-13
 # A fall in -2 ln(density) beyond which nothing is left to count.
 _NEGLIGIBLE = 40.0
 _TINY = 1e-100
+# Within this many standard deviations, a Gaussian tail over its density rounds to a few 1e-15.
+_NEAR = 4.0
+# The rows whose corner terms are found at once, so that the temporaries stay in the cache.
+_CORNER_ROWS = 3000
 # Split normals are merged below the first share of the variance, and kept apart above the second.
 _MERGED_SHARE = (0.3, 0.5)
 _TAIL_RULE = np.polynomial.legendre.leggauss(14)
@@ -217,7 +221,11 @@ def _log_tail(z: Array, shape: Skewed, nu: Any) -> Array:
 
 def _mills(z: Array) -> Array:
     """Return the Gaussian probability beyond z, over exp(-z**2 / 2)."""
-    return 0.5 * special.erfcx(z * np.sqrt(0.5))
+    # Faster than erfcx, which takes over where the product would lose digits.
+    near = np.minimum(z, _NEAR)
+    ratio = np.asarray(special.ndtr(-near) * np.exp(0.5 * near * near))
+    ratio[z > _NEAR] = 0.5 * special.erfcx(z[z > _NEAR] * np.sqrt(0.5))
+    return ratio
 
 
 def _gaussian_penalty(z: Array, shape: Skewed) -> Array:
@@ -248,8 +256,7 @@ def _fall(square: Array) -> Array:
 
 
 def _two_splits(z: Array, blur: Array, *widths: Array) -> tuple[Array, Array]:
-    z, blur, *both = np.broadcast_arrays(z, blur, *widths)
-    a, a_far, b, b_far = both
+    z, blur, a, a_far, b, b_far = np.broadcast_arrays(z, blur, *widths)
     variance = a * a + b * b + blur
     square = z * z / variance
     density = a * b / np.sqrt(variance)
@@ -262,13 +269,13 @@ def _two_splits(z: Array, blur: Array, *widths: Array) -> tuple[Array, Array]:
         density += other * spill * _fall((own * slant) ** 2)
     # Both on the far side, which only the Gaussian can make up for.
     depth = square * (a * a + b * b) / blur
-    rows = (depth < 2 * _NEGLIGIBLE) & (a != a_far) & (b != b_far)
-    if rows.any():
-        z, blur, *both = (value[rows] for value in (z, blur, *both))
-        first, second = np.array(both[:2])[:, None], np.array(both[2:])[None]
-        corners = _corner(z, blur, first, second)
+    rows = np.nonzero((depth < 2 * _NEGLIGIBLE) & (a != a_far) & (b != b_far))
+    for start in range(0, len(rows[0]), _CORNER_ROWS):
+        part = tuple(index[start : start + _CORNER_ROWS] for index in rows)
+        first, second = np.array([a[part], a_far[part]]), np.array([b[part], b_far[part]])
+        corners = _corner(z[part], blur[part], first[:, None], second[None])
         mixed = corners[0, 0] - corners[0, 1] - corners[1, 0] + corners[1, 1]
-        density[rows] += mixed * _fall(depth[rows])
+        density[part] += mixed * _fall(depth[part])
     return square, 4 * density / ((a + a_far) * (b + b_far))
 
 
