@@ -89,16 +89,17 @@ def lines():
         for name, fitter, goal in (
             ("default", TRKFitter(), target),
             ("tangent", Tangent(), target),
+            ("default, slop in y", TRKFitter(slop="y"), 10),
             ("integral", TRKFitter(method="integral"), None),
             ("r01", MaxLikelihoodFitter("r01"), 100 if size < 10_000 else None),
             ("d05", MaxLikelihoodFitter("d05"), None),
-            ("population", MaxLikelihoodFitter("population", n_gaussians=1), None),
+            ("population", MaxLikelihoodFitter("population"), None),
         ):
             fit = partial(fitter, models.Linear1D(), **data)
             yield race(f"line, {name}", size, fit, "hyperfit optimize", peer, goal)
     # The default checks the formula against the integral only where x is plainly not Gaussian.
     for size in (1000, 10_000):
-        for name, slop in (("checked", (0.15, 0.25)), ("overruled", (0.4, 0))):
+        for name, slop in (("checked", (0.25, 0.42)), ("overruled", (0.4, 0))):
             data, fitter = simulate(LINE, size, slop=slop, flat=True), TRKFitter()
             fit, peer = partial(fitter, models.Linear1D(), **data), hyperfit_seconds(data)
             yield race(f"line, default, {name}", size, fit, "hyperfit optimize", peer, 10)
@@ -177,6 +178,13 @@ def drop_in():
             for f in (TRKFitter(slop="none"), TRFLSQFitter())
         )
         yield race(f"{name}, y errors alone", 100, ours, "TRFLSQFitter", theirs, 0.5)
+    # A model whose own evaluation outweighs all else.
+    x, start = np.linspace(0.3, 3, 100) * u.um, models.BlackBody(4500 * u.K)
+    y = models.BlackBody(5000 * u.K)(x) * np.random.default_rng(3).normal(1, 0.03, len(x))
+    fit = partial(TRKFitter(slop="none"), start, x, y, y_err=0.03 * y)
+    yield race("BlackBody, y errors alone", len(x), fit, "one call of the model", partial(start, x))
+    fit = partial(TRKFitter(), start, x, y, x_err=0.01 * x, y_err=0.02 * y)
+    yield race("BlackBody, default", len(x), fit, "one call of the model", partial(start, x))
     dressed = {
         "line": (LINE, models.Linear1D(1 * u.Jy / u.um, 0 * u.Jy)),
         "Gaussian on a slope": (
