@@ -22,13 +22,14 @@ METHODS: dict[str, Callable[[Problem], Solution]] = {
 }
 
 # On a line, the integral replaces the formula if it puts the slope this many of its own standard
-# deviations away. On part of the rows, a smaller gap is enough to try them all.
-_OVERRULED, _SUSPECT = 3.0, 2.0
+# deviations away. At three, evenly spread lines kept a bias of over two. On part of the rows, a
+# smaller gap is enough to try them all.
+_OVERRULED, _SUSPECT = 2.0, 1.5
 # The fewest and the most rows on which that is first tried.
 _FEWEST_ROWS, _MOST_ROWS = 1500, 20_000
 # The inputs' Fisher information exceeds a Gaussian's by about this many times their distance from
 # one, at most. That excess is all that tells slop in x from slop in y on a line.
-_INFORMATION = 25.0
+_INFORMATION = 100.0
 
 
 def solve(problem: Problem, method: str) -> Solution:
@@ -66,11 +67,14 @@ def _overruling(formula: Solution) -> Solution | None:
         )
         if not gap > _OVERRULED:
             return None
-        excess = _INFORMATION * non_gaussianity(problem.points.typical.coords[latent_axes(problem)])
+        # Slop in x blurs the population's shape, which a line's output then shows the better.
+        points = problem.points.typical
+        axes = latent_axes(problem) + [-1] * (points.n_axes == 2 and points.limit is None)
+        excess = _INFORMATION * non_gaussianity(points.coords[axes])
         gap *= np.sqrt(excess / (1 + excess) * rows / count)
         if not gap > _OVERRULED:
             return None
-        rows = int(np.clip(rows * (2 * _OVERRULED / gap) ** 2, min(_FEWEST_ROWS, count), rows))
+        rows = int(np.clip(rows * (3 * _OVERRULED / gap) ** 2, min(_FEWEST_ROWS, count), rows))
     for size in dict.fromkeys([rows if 2 * rows < count else count, count]):
         integral = solve_integral(problem.with_points(problem.points.sample(size)))
         own, own_stds = _slopes(integral)

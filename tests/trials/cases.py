@@ -188,6 +188,9 @@ TRIALS = {
     "lopsided": replace(SLOP_IN_Y, lopsided=(0.5, 3)),
     "heavy-tails": replace(SLOP_IN_BOTH, tails=4),
     "uniform-line": Trial(m.Linear1D(1, 1), uniform(-2, 2), (0.1, 0.2), (0, 0.8)),
+    "uniform-line-mild": Trial(m.Linear1D(1, 1), uniform(-2, 2), (0.1, 0.2), (0, 0.5)),
+    "uniform-line-x": Trial(m.Linear1D(1, 1), uniform(-2, 2), (0.1, 0.2), (0.6, 0)),
+    "uniform-line-both": Trial(m.Linear1D(1, 1), uniform(-2, 2), (0.1, 0.2), (0.45, 0.45)),
     # Two inputs.
     "plane-correlated": Trial(
         PLANE,

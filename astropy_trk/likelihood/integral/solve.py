@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ..._typing import Array
+from ...modeling.relation import Plane
 from ...optimize.newton import CLOSE_ENOUGH, Minima, minimise
 from ..posterior import Posterior
 from ..problem import Problem
@@ -14,6 +15,7 @@ from .choice import best_population, candidate_populations
 from .likelihood import IntegralLikelihood
 from .mixture import Mixture
 from .population import Population
+from .spline import EdgedSpline
 from .split_prior import SplitPrior, first_slop
 
 __all__ = ["IntegralSolution", "solve_integral"]
@@ -28,6 +30,8 @@ _FINE = 1e-5
 _PATIENCE = 30
 # The output's share of the slop in the start that puts the rest on the inputs.
 _LEAST_SHARE = 0.1
+# An axis with less than this share may have been passed over.
+_LITTLE = 0.25
 
 
 def solve_integral(problem: Problem) -> "IntegralSolution":
@@ -58,7 +62,13 @@ def solve_integral(problem: Problem) -> "IntegralSolution":
             start, deviances = fit.params, [*deviances, fit.value[0]]
         starts.append(start)
     best = best_population(populations, deviances, len(problem.points)) if deviances else 0
-    return _finish(posteriors[best], starts[best], rough=False)
+    solution = _finish(posteriors[best], starts[best], rough=False)
+    if isinstance(problem.start.relation, Plane) and isinstance(populations[best], EdgedSpline):
+        # Edges that suit one split hold a line to it, though another may be far better.
+        rival = solution.opposite_split()
+        if rival is not None and solution.posterior(rival)[0] < solution.minimum.value[0]:
+            return _finish(posteriors[best], rival, rough=False)
+    return solution
 
 
 def _posterior(problem: Problem, population: Population, split: SplitPrior) -> Posterior:
@@ -161,6 +171,15 @@ class IntegralSolution(Solution):
             both[fitted] = share, 1 - share
             fits.append(self._with_shares(both))
         return self._alternatives([], np.array(fits))
+
+    def opposite_split(self) -> Array | None:
+        """Return the (1, n) best fit with all the slop on the axis that has least."""
+        fitted = self.problem.slop.fitted
+        parts = self.params[self.likelihood.parameters["slop"]] * self.integral.split.leverage
+        least = np.where(fitted, parts, np.inf).argmin()
+        if not parts[least] < _LITTLE * parts.sum():
+            return None
+        return self._with_shares(1.0 * (np.arange(len(parts)) == least))[None]
 
     def notes(self) -> list[str]:
         names = [self.problem.data.names[axis] for axis in self.integral.population.axes.latent]
