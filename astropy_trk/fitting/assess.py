@@ -71,7 +71,9 @@ def assess(
         "convergence": failed
         and "The fit did not converge, so these values are not the optimum: start nearer the data, "
         "fix or bound some parameters, or raise maxiter.",
-        "bound": held and f"The optimum is on a bound of {held}, which has no uncertainty there.",
+        "bound": held
+        and f"The optimum is on a bound of {held}, which has no uncertainty there. "
+        "The other uncertainties take it as fixed, and BayesianSampler's do not.",
         "prior edge": minimum.at_prior_edge
         and "The optimum is on the edge of what the prior allows, which its uncertainties ignore.",
         "degeneracy": undetermined
