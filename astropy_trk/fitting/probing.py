@@ -20,6 +20,8 @@ _PROBE, _LIMIT = 3.0, 2.0
 _SUSPECT, _MISLEADING = (0.45, 8.0), (0.4, 2.5)
 # The profile is followed in strides of this factor, this many times: to 13,000 sigma.
 _STRIDE, _STRIDES = 3.0, 9
+# Towards zero it is followed by this factor, at most this many times.
+_SHRINK, _SHRINKS = 10.0, 20
 # A fall in -2 ln L that shows another optimum, and not the noise of the first.
 _BETTER = 0.5
 # Over a turn of this many radians, a plane's likelihood is as good as quadratic.
@@ -117,13 +119,21 @@ class _Profile:
         )
         self._place = int(np.argmax(np.abs(self._row * move) * is_loose)) if std > 0 else place
         self._free = parameters.free & np.isin(np.arange(parameters.size), solution.minimum.index)
-        self._last = self._best
+        self._last, self._near_zero = self._best, abs(solution.problem.guess[place]) or np.inf
         self.first_rises: list[float] = []
         self.better: Array | None = None
 
     def bracket(self, side: int) -> tuple[float, ...] | None:
         """Return values on either side of the limit, none if a bound comes first, or None."""
         inner, self._last = self.value, self._best
+        if side * self.value < 0 and _LIMIT * self._stride > abs(self.value) / 2:
+            # A scale that has run away meets its limit on the way to zero, which strides leap.
+            for outer in np.clip(self.value / _SHRINK ** np.arange(1, _SHRINKS), *self._bounds):
+                if not self._rise(outer) < _LIMIT**2:
+                    return inner, outer
+                if abs(inner := outer) < self._near_zero:
+                    break
+            inner, self._last = self.value, self._best
         for count in range(_STRIDES):
             wanted = self.value + side * _LIMIT * self._stride * _STRIDE**count
             outer = float(np.clip(wanted, *self._bounds))

@@ -33,6 +33,8 @@ _FAR_FROM_ZERO = 10
 _SEARCH_ROWS = 400
 # A first fit this many times taller than both the data and the user's start is spurious.
 _SPIKE = 30.0
+# A height whose square is far from overflowing.
+_TAME = 1e30
 
 
 @dataclass(frozen=True)
@@ -188,6 +190,12 @@ class RelationBuilder:
             return function(function.complete(free)[:, :, None], at)
 
         defined = np.isfinite(curves(guess[None])[0, rows])
+        if function.is_at_defaults and not defined.all():
+            # Defaults are of the order of one, and overflow on inputs that are not.
+            larger = np.clip(guess * 10.0 ** np.arange(1, 16)[:, None], self.lower, self.upper)
+            is_tame = (np.abs(curves(larger)[:, rows]) < _TAME).all(axis=1)
+            if is_tame.any():
+                guess, defined = larger[is_tame.argmax()], np.ones(len(rows), bool)
         if not defined.any() or not (defined.all() or self.uncertain_inputs):
             raise ValueError(
                 "The model is NaN or infinite at its starting values, in "

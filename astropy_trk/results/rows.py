@@ -17,9 +17,9 @@ __all__ = ["Rows"]
 _FALSE_ALARM = 0.01
 # The step of the differences that give a row's influence, in standard deviations.
 _STEP = 0.05
-# A row that the fit is pinned to has a leverage too near one for them to tell how near.
+# A row that the fit is pinned to has a leverage too near one for rounding to tell how near.
 _MAX_LEVERAGE = 0.999
-# No row has this much leverage, so a term that seems to has jumped within the step.
+# No row has this much curvature, so a term that seems to has jumped within the step.
 _JUMP = 1.5
 
 
@@ -58,13 +58,35 @@ class Rows:
         terms = [likelihood.terms(vector[None])[0] for vector in np.concatenate(trials)]
         ahead, behind = np.reshape(terms - likelihood.terms(self._params), (2, len(root), -1))
         ahead, behind = weights * ahead, -weights * behind
-        bends, gentler = (ahead - behind) / _STEP, np.where(ahead**2 < behind**2, ahead, behind)
-        is_smooth = np.abs(bends) < _JUMP
-        leverage = np.clip(np.where(is_smooth, bends, 0.0).sum(axis=0), 0.0, _MAX_LEVERAGE)
-        steps = np.nan_to_num(np.where(is_smooth, (ahead + behind) / 2, gentler) / (1 - leverage))
+        gentler = np.where(ahead**2 < behind**2, ahead, behind)
+        scores = np.where(np.abs(ahead - behind) < _JUMP * _STEP, (ahead + behind) / 2, gentler)
+        steps = np.nan_to_num(scores / (1 - self._leverages(root)))
         stds = record.stds[: len(fit.function.names)]
         shifts = (fit.factors[: len(stds)] @ rotation / stds[:, None])[stds > 0] @ steps
         return np.abs(shifts).max(axis=0, initial=0.0)
+
+    def _leverages(self, root: Array) -> Array:
+        """Return each row's share in its own fitted value, for least squares on the tangents."""
+        likelihood, points = self._likelihood, self._likelihood.points
+        tangent, projection = likelihood.tangents(self._params)
+        at = (
+            points.coords[:-1]
+            - np.array(np.broadcast_arrays(*projection.offsets(tangent.residual)))[:-1, 0]
+        )
+        curve = self._params[:, likelihood.parameters["curve"]]
+        design = root @ likelihood.relation.jacobian(curve, list(at))[:, 0]
+        weights = points.row_weights * self._tail_weights * points.is_detection
+        design = np.nan_to_num(design * np.sqrt(weights / projection.variance), posinf=0, neginf=0)
+        _, sizes, rows = np.linalg.svd(design, full_matrices=False)
+        # Priors and limits may say more than the detections do, on a scale where the fit says one.
+        shares = np.minimum(sizes**2 / self._fit.inflation, 1.0)
+        return np.minimum(shares @ rows**2, _MAX_LEVERAGE)
+
+    @property
+    def _tail_weights(self) -> Any:
+        if "tails" not in self._likelihood.parameters:
+            return 1.0
+        return 1 / (1 + self._pulls**2 / self._fit.record.values[self._fit.record.index("tails")])
 
     @property
     def dof(self) -> float:
@@ -98,9 +120,8 @@ class Rows:
         for name, values, unit in zip(data.names, positions, data.units):
             columns[f"{name}_tangent"] = per_row(values, unit)
         columns["residual"] = per_row(self.residuals, data.width_units[-1])
-        columns["pull"] = per_row(pulls := np.where(data.detected, self._pulls, np.nan))
+        columns["pull"] = per_row(np.where(data.detected, self._pulls, np.nan))
         columns["influence"] = per_row(self.influence)
         if "tails" in likelihood.parameters:
-            nu = self._fit.record.values[self._fit.record.index("tails")]
-            columns["tail_weight"] = per_row(1 / (1 + pulls**2 / nu))
+            columns["tail_weight"] = per_row(np.where(data.detected, self._tail_weights, np.nan))
         return {**columns, "used": data.used.copy()}

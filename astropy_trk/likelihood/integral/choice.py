@@ -5,10 +5,10 @@ that is too free claims to know how the slop is split when the data cannot tell.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize, special, stats
 
 from ..._differences import Derivatives
 from ..._typing import Array
@@ -27,6 +27,8 @@ _SAMPLE = 3000
 # With fewer points than this to a Gaussian or a knot, BIC is fooled by chance clumps.
 _POINTS_PER_PART = 30
 _MOST_GAUSSIANS, _KNOTS = 4, (2, 4, 7, 12)
+# The most Gaussians where some inputs are limits.
+_MOST_UNSEEN = 3
 # Fewer points than this say nothing of a population's shape.
 _FEWEST = 20
 # The false-alarm probability at which the inputs no longer look Gaussian.
@@ -102,9 +104,12 @@ def candidate_populations(problem: Problem) -> list[Population]:
         isinstance(problem.start.relation, Plane) and points.n_axes == 2 and points.limit is None
     )
     gaussian = mixture(problem.n_gaussians or 1)
+    most, splines, mixtures, cuts = count // _POINTS_PER_PART + 1, [], [], []
+    if not problem.n_gaussians and points.limit is not None and points.limit[latent].any():
+        # Only the whole likelihood knows what lies beyond a limit.
+        return [mixture(size).population for size in range(1, min(most, _MOST_UNSEEN) + 1)]
     if problem.n_gaussians or not non_gaussianity(points.coords if is_line else values):
         return [gaussian.population]
-    most, splines, mixtures, cuts = count // _POINTS_PER_PART + 1, [], [], []
     if len(latent) == 1 and trend is None and problem.uncertain[latent[0]]:
         order = np.argsort(values[0])
         x = values[0, order]
@@ -115,7 +120,8 @@ def candidate_populations(problem: Problem) -> list[Population]:
             splines.append(scored(*_fit_spline(spline, x)))
             if splines[-1] is not min(splines, key=_score):
                 break
-        if problem.points.limit is None or not problem.points.limit[latent].any():
+        # Heavy tails could reach the sample from a parent that lies anywhere.
+        if "tails" not in problem.parameters:
             cuts.append(scored(*_fit_cut(problem, axes, x)))
     # A shape that two knots describe far better than more do has no clumps to find.
     is_plain = (
@@ -151,14 +157,17 @@ def _score(candidate: _Candidate) -> float:
 
 
 def _measured(points: Points) -> Points:
-    """Return the rows that say where the inputs lie: a limit on the output still does."""
-    errors = np.sqrt(points.variance[:-1])
-    rows: Any = (
-        np.ones(len(points), bool) if points.limit is None else ~points.limit[:-1].any(axis=0)
-    )
+    """Return the rows that say where the inputs lie, with limits on them spread out beyond."""
     if points.atypical is not None:
-        rows &= (errors <= np.ptp(points.typical.coords[:-1], axis=1, keepdims=True)).all(axis=0)
-    return points if rows.all() else replace(points.take(rows), limit=None)
+        widths = np.ptp(points.typical.coords[:-1], axis=1, keepdims=True)
+        points = points.take(np.flatnonzero((points.variance[:-1] <= widths**2).all(axis=0)))
+    if points.limit is None or not points.limit[:-1].any():
+        return points
+    # The output's rank is a depth that does not depend on the rows' order.
+    coords, hidden = points.coords.copy(), points.limit[:-1].any(axis=0)
+    depths = special.ndtri(0.5 + 0.5 * stats.rankdata(coords[-1, hidden]) / (hidden.sum() + 1))
+    coords[:-1, hidden] -= points.limit[:-1, hidden] * depths * coords[:-1].std(axis=1)[:, None]
+    return replace(points, coords=coords)
 
 
 def _trend(values: Array, exact: Array, count: int) -> tuple[Array | None, Array]:

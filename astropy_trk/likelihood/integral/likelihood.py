@@ -22,13 +22,14 @@ from .mixture import CutGaussian, Mixture
 from .numerical import Quadrature
 from .population import Population
 from .quadrature import EVEN_NODES
-from .split_prior import SplitPrior
+from .split_prior import SplitPrior, first_slop
 
 __all__ = ["IntegralLikelihood"]
 
-# Nodes need a width to find. So no error bar counts as less than this share of the finest detail
-# that any row resolves. The output's is smaller, since a vertex resolves finer detail still.
-_LEAST_INPUT_ERROR, _LEAST_OUTPUT_ERROR = 1e-3, 1e-5
+# Nodes need a width to find, and a Hessian is lost in cancellation if that is too small. So no
+# error bar counts as less than this share of the detail that its row resolves, which changes a
+# row's term by a few millionths, or by a few thousandths beside a vertex.
+_LEAST_ERROR = 3e-3
 # The quadrature's error in one row: on a smooth integrand along one line, and otherwise.
 _SMOOTH_ERROR, _ROUGH_ERROR = 3e-6, 5e-4
 _REDRAWS = 50
@@ -296,8 +297,26 @@ class IntegralLikelihood(Likelihood):
             variance > 0, variance, max(start.scatter, 1e-7 * points.spread[-1]) ** 2
         )
         least = np.minimum((variance / start.normal**2).min(axis=1), 1e-2 * points.spread**2)
-        least *= np.append([_LEAST_INPUT_ERROR] * (len(least) - 1), _LEAST_OUTPUT_ERROR) ** 2
-        return replace(points, variance=np.maximum(points.variance, least[:, None]))
+        least = (0.1 * least[:, None]).repeat(len(points), axis=1)
+        if not isinstance(self.relation, Plane):
+            least[-1] = np.fmax(least[-1], self._squared_changes())
+        return replace(points, variance=np.maximum(points.variance, _LEAST_ERROR**2 * least))
+
+    def _squared_changes(self) -> Array:
+        """Return how much the first fit changes across each row's inputs, with all slop on them."""
+        problem, inputs, total = self.problem, self.points.coords[:-1], 0.0
+        shares = np.append(self.points.spread[:-1] ** 2, 0.0)
+        slop = first_slop(problem, shares) if problem.slop.fitted[:-1].any() else problem.slop.floor
+        middle = self.points.coords[-1] - problem.start.residuals
+        for axis in self.population.axes.latent:
+            variance = np.minimum(self.points.variance[axis] + slop[axis], shares[axis])
+            move = np.sqrt(variance) * (np.arange(len(inputs)) == axis)[:, None]
+            ends = [
+                self.relation.heights(problem.start.coordinates[:1], list(inputs + side * move))[0]
+                for side in (-1, 1)
+            ]
+            total = total + np.fmin(*(np.array(ends) - middle) ** 2)
+        return np.where(np.isfinite(total), total, 0.0)
 
 
 def _kinds(points: Points, with_output: bool = True) -> list[tuple[Any, Points, int | None]]:
