@@ -55,7 +55,7 @@ def test_tully_fisher_on_the_full_table(run):
 def test_tully_fisher_skips_a_journal_header(run):
     rows = [f"G1 1 1 1 {m} {m_err} {v} {v_err} 1 1 1" for v, v_err, m, m_err in tully_fisher()]
     Path("table.mrt").write_text("\n".join(["Title", "-" * 80, "Note (1): text", "-" * 80, *rows]))
-    assert values("slope", run("tully_fisher", "table.mrt")) == [3.99]
+    assert values("slope", run("tully_fisher", "table.mrt", "--skip", 4)) == [3.99]
 
 
 def test_classroom(run):

@@ -114,7 +114,8 @@ def study_mcconnell(data):
     fit("trk, averaged bars", averaged(data))
     fit("trk, slop in y", data, slop="y")
     fit("trk, slop in y, averaged bars", averaged(data), slop="y")
-    fit("population, averaged bars", averaged(data), "population")
+    fit("trk, integral", data, method="integral")
+    fit("population", data, "population")
     fit("d05", data, "d05")
     return result
 
@@ -129,6 +130,7 @@ def study_compilation(everything):
     fit("population, limits as detections", without(data, "y_upper_limit"), "population")
     result = fit("trk, slop in y", data, slop="y")
     fit("trk", data)
+    fit("trk, integral", data, method="integral")
     fit("trk, tails=4", data, tails=4)
     return result
 

@@ -1,6 +1,7 @@
 """Sample two relations between the parameters of ultraviolet dust extinction curves.
 
 It fits a line to c1 against c2, and a smoothly broken line to the bump height BH against c2.
+Each is fitted by TRK's published formula and by its exact integral, and sampled by the default.
 With no arguments the data are simulated. The real tables are c1c2_data.csv and bhc2_data.csv
 from https://github.com/nickk124/TRK, whose terms allow non-commercial use only. Trotter (2011)
 compiled them from Valencic, Clayton & Gordon (2004) and Gordon et al. (2003).
@@ -11,9 +12,8 @@ from pathlib import Path
 
 import numpy as np
 from astropy.modeling.models import Linear1D
-from scipy import stats
 
-from astropy_trk import BayesianSampler
+from astropy_trk import BayesianSampler, TRKFitter
 from astropy_trk.models import SmoothlyBrokenLinear1D
 from astropy_trk.plotting import plot_corner, plot_fit
 
@@ -41,8 +41,18 @@ def broken_line():
     return model
 
 
-# Few points lie on the rising side, and they cannot rule out a vertical one.
-BROKEN_PRIORS = {"slope_1": stats.uniform(0, 30)}
+def by_both_methods(model, data):
+    """Return the formula's fit and the integral's, and print them side by side."""
+    results = {}
+    for method in ("tangent", "integral"):
+        fitter = TRKFitter(method=method)
+        fitter(model, **data)
+        results[method] = fitter.result
+    print(f"{'':12}{'tangent':>18}{'integral':>18}")
+    for name in results["tangent"].parameters["name"]:
+        cells = (f"{fit[name]:.3f} +/- {fit.std(name):.3f}" for fit in results.values())
+        print(f"{name:12}" + "".join(f"{cell:>18}" for cell in cells))
+    return results
 
 
 def main(arguments=None):
@@ -50,7 +60,7 @@ def main(arguments=None):
     parser.add_argument("c1c2", nargs="?", type=Path, help="the path of c1c2_data.csv")
     parser.add_argument("bhc2", nargs="?", type=Path, help="the path of bhc2_data.csv")
     parser.add_argument("-o", "--output", type=Path, default=".", help="the figures' folder")
-    parser.add_argument("--ess", type=int, default=4000, help="the effective samples to draw")
+    parser.add_argument("--ess", type=int, default=1000, help="the effective samples to draw")
     options = parser.parse_args(arguments)
     if options.c1c2 and not options.bhc2:
         parser.error("give both tables, or neither")
@@ -65,18 +75,21 @@ def main(arguments=None):
     source = "Measured sight lines" if options.c1c2 else "Simulated data"
 
     options.output.mkdir(parents=True, exist_ok=True)
-    for name, label, model, priors, data in (
-        ("c1", "$c_1$", Linear1D(), None, line),
-        ("bh", "BH", broken_line(), BROKEN_PRIORS, bump),
+    for name, label, model, data in (
+        ("c1", "$c_1$", Linear1D(), line),
+        ("bh", "BH", broken_line(), bump),
     ):
-        sampler = BayesianSampler(priors=priors, ess=options.ess, seed=1)
+        print(f"{source}, {name} against c2")
+        methods = plot_fit(by_both_methods(model, data), labels=["$c_2$", label])
+        methods.set_title(source)
+        sampler = BayesianSampler(ess=options.ess, seed=1)
         sampler(model, **data)
-        print(f"{source}, {name} against c2\n{sampler.result}")
+        print(sampler.result)
         ax = plot_fit(sampler.result, labels=["$c_2$", label])
         ax.set_title(source)
         corner = plot_corner(sampler.result)
         corner.text(0.95, 0.95, source, ha="right", va="top", fontsize="large")
-        for kind, figure in (("fit", ax.figure), ("corner", corner)):
+        for kind, figure in (("methods", methods.figure), ("fit", ax.figure), ("corner", corner)):
             figure.savefig(path := options.output / f"extinction_{name}_{kind}.png", dpi=150)
             print(f"Saved {path}")
 

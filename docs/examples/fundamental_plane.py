@@ -48,7 +48,7 @@ def main(arguments=None):
     cov = errors[:, :, None] * CORRELATION * errors[:, None, :]
 
     print(f"{title}: x is log I, y is log sigma and z is log R.")
-    fitters = [TRKFitter(), TRKFitter(slop="z"), MaxLikelihoodFitter("r01")]
+    fitters = [TRKFitter(), TRKFitter(method="tangent"), MaxLikelihoodFitter("r01")]
     for fitter in fitters:
         fitter(Planar2D(), *values.T, cov=cov, point_weights=weights)
         print(f"\n{fitter.result}")

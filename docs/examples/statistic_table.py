@@ -1,6 +1,6 @@
 """Measure the tables of the page "Choosing a statistic", and print them as reStructuredText.
 
-    python docs/examples/statistic_table.py [slopes] [models]
+    python docs/examples/statistic_table.py [slopes] [shapes] [models]
 
 The data are drawn here from a known truth, and go through the public fitters.
 """
@@ -17,7 +17,7 @@ from astropy.utils.exceptions import AstropyUserWarning
 from astropy_trk import MaxLikelihoodFitter, TRKFitter, compare, fit_many
 from astropy_trk.models import SmoothlyBrokenLinear1D
 
-SLOPE, POINTS, TRIALS = 2.0, 100, 400
+SLOPE, POINTS, TRIALS, SHAPE_TRIALS = 2.0, 100, 200, 60
 # The share of the scatter's variance that lies along x.
 DIRECTIONS = {"y": 0.0, "both": 0.5, "x": 1.0}
 # Typical error bars in x. Those in y are SLOPE times as large.
@@ -26,12 +26,12 @@ SCATTER = 0.8
 
 # The number of points, the scatter's direction, the change in slope, and the number of trials.
 CHOICES = [
-    (100, "y", 0.0, 40),
-    (100, "both", 0.0, 40),
-    (100, "x", 0.0, 40),
+    (100, "y", 0.0, 20),
+    (100, "both", 0.0, 20),
+    (100, "x", 0.0, 20),
     (500, "y", 0.0, 10),
     (500, "x", 0.0, 10),
-    (100, "both", 3.0, 20),
+    (100, "both", 3.0, 10),
 ]
 
 
@@ -46,66 +46,85 @@ def observe(random, true_x, true_y, share, x_err, y_err):
     }
 
 
+def score(fitter, sets):
+    """Return the slope's median bias, and how often one sigma holds the truth."""
+    fits = fit_many(fitter, Linear1D(), sets)
+    miss, std = (np.ma.filled(fits[key], np.nan) for key in ("slope", "slope_std"))
+    miss = np.array(miss) - SLOPE
+    # A fit that failed counts as a miss.
+    return f"{np.nanmedian(miss) / SLOPE:+.1%}, {np.mean(np.abs(miss) < std):.0%}"
+
+
+def lines(draw_x, error, share, trials):
+    """Return data sets about one line."""
+    random, sets = np.random.default_rng(1), []
+    for _ in range(trials):
+        x, bars = draw_x(random), error * random.uniform(0.5, 1.5, (2, POINTS))
+        sets.append(observe(random, x, SLOPE * x + 1, share, bars[0], SLOPE * bars[1]))
+    return sets
+
+
 def slope_table(trials=TRIALS):
-    """Each statistic's median bias in the slope, and how often one sigma holds the truth."""
-    rows = {}
+    """Every statistic, on Gaussian true x."""
+    rows = []
     for (size, error), (direction, share) in product(ERRORS.items(), DIRECTIONS.items()):
-        random, sets = np.random.default_rng(1), []
-        for _ in range(trials):
-            x, bars = random.normal(size=POINTS), error * random.uniform(0.5, 1.5, (2, POINTS))
-            sets.append(observe(random, x, SLOPE * x + 1, share, bars[0], SLOPE * bars[1]))
+        sets = lines(lambda random: random.normal(size=POINTS), error, share, trials)
         fitters = {
             "trk": TRKFitter(),
-            "trk, told": TRKFitter(slop=direction),
+            "trk, axis given": TRKFitter(slop=direction),
             **{name: MaxLikelihoodFitter(name) for name in ("chi2", "d05", "r01", "population")},
         }
-        row = rows[size, direction] = {"errors": size, "scatter": direction}
-        for name, fitter in fitters.items():
-            fits = fit_many(fitter, Linear1D(), sets)
-            miss, std = (np.ma.filled(fits[key], np.nan) for key in ("slope", "slope_std"))
-            miss = np.array(miss) - SLOPE
-            # A fit that failed counts as a miss.
-            row[name] = f"{np.nanmedian(miss) / SLOPE:+.1%}, {np.mean(np.abs(miss) < std):.0%}"
-    return Table(list(rows.values()))
+        scores = {name: score(fitter, sets) for name, fitter in fitters.items()}
+        rows.append({"errors": size, "scatter": direction, **scores})
+    return Table(rows)
 
 
-def ranked(fitter, data):
-    """Compare a line with a broken line."""
+def shape_table(trials=SHAPE_TRIALS):
+    """TRK's methods, on uniform true x of unit variance."""
+    rows = []
+    for (size, error), (direction, share) in product(ERRORS.items(), DIRECTIONS.items()):
+        sets = lines(lambda random: 3**0.5 * random.uniform(-1, 1, POINTS), error, share, trials)
+        scores = {name: score(TRKFitter(method=name), sets) for name in ("auto", "integral")}
+        rows.append({"errors": size, "scatter": direction, **scores})
+    return Table(rows)
+
+
+def best_model(fitter, data):
+    """Return the label of whichever ranks first alone, of a line and a broken line, or None."""
     broken = SmoothlyBrokenLinear1D(0, 0, 0.8 * SLOPE, 1.3 * SLOPE, 0.1)
     broken.width.fixed, broken.x_break.bounds = True, (-1.5, 1.5)
     results = {}
     for label, model in {"line": Linear1D(), "broken": broken}.items():
         fitter(model, **data)
         results[label] = fitter.result
-    return compare(results)
+    return {(1, 2): "line", (2, 1): "broken"}.get(tuple(compare(results)["rank"].tolist()))
 
 
 def model_table(choices=CHOICES):
     """How often BIC picks the true model, of a line and a broken line."""
-    rows = []
+    rows, fitters = [], {"trk": TRKFitter(), "population": MaxLikelihoodFitter("population")}
     for points, direction, bend, trials in choices:
-        random, picks = np.random.default_rng(2), []
+        random, truth = np.random.default_rng(2), "broken" if bend else "line"
+        picks = {name: [] for name in fitters}
         for _ in range(trials):
             x = random.uniform(-2, 2, points)
             y = SLOPE * x + bend * np.maximum(x, 0)
             data = observe(random, x, y, DIRECTIONS[direction], 0.1, 0.1 * SLOPE)
-            table = ranked(TRKFitter(), data)
-            told = table if direction == "both" else ranked(TRKFitter(slop=direction), data)
-            # The second opinion is absent if TRK could not be refitted at one scale.
-            gaps = table.columns.get("trk_delta_bic"), table["delta_bic"], told["delta_bic"]
-            right = [gap is not None and gap.tolist()[bend > 0] == 0 for gap in gaps]
-            warned = "prefers another model" in table["note"][0]
-            picks.append([*right, not (right[1] or warned)])
-        counts = np.sum(picks, axis=0).astype(str).tolist()
-        counts[2] = "n/a" if direction == "both" else counts[2]
-        rows.append(("broken" if bend else "line", points, direction, trials, *counts))
-    names = ("truth", "points", "scatter", "trials", "trk", "population", "trk, told", "unwarned")
-    return Table(rows=rows, names=names)
+            for name, fitter in fitters.items():
+                picks[name].append(best_model(fitter, data))
+        counts = {
+            name: f"{own.count(truth)} of {trials - own.count(None)}" for name, own in picks.items()
+        }
+        rows.append(
+            {"truth": truth, "points": points, "scatter": direction, "trials": trials, **counts}
+        )
+    return Table(rows)
 
 
 if __name__ == "__main__":
     # Among thousands of fits, some are bound to warn. They count like the rest.
     warnings.simplefilter("ignore", AstropyUserWarning)
-    for name in sys.argv[1:] or ("slopes", "models"):
-        {"slopes": slope_table, "models": model_table}[name]().write(sys.stdout, format="ascii.rst")
+    tables = {"slopes": slope_table, "shapes": shape_table, "models": model_table}
+    for name in sys.argv[1:] or tables:
+        tables[name]().write(sys.stdout, format="ascii.rst")
         print()

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from astropy.modeling import custom_model
 from astropy.modeling.models import Linear1D
+from astropy.table import Table
 
 from astropy_trk import MaxLikelihoodFitter, TRKFitter
 
@@ -38,8 +39,9 @@ def BrokenLine(x, b1=2.0, m1=5.0, b2=2.5, m2=-2.0):
 
 
 def extinction_bump(folder):
-    """Bump height against c2, broken line, trk: Konz (2020), Table 6.2"""
-    result = fit(TRKFitter(), BrokenLine(), **extinction_table(folder / "extinction/bhc2_data.csv"))
+    """Bump height against c2, broken line, method='tangent': Konz (2020), Table 6.2"""
+    data = extinction_table(folder / "extinction/bhc2_data.csv")
+    result = fit(TRKFitter(method="tangent"), BrokenLine(), **data)
     yield from scales(result, "0.11816", "0.94043", "0.28117")
 
 
@@ -50,6 +52,22 @@ def tully_fisher(folder):
         result = fit(MaxLikelihoodFitter(statistic), Linear1D(), x, y, x_err=x_err, y_err=y_err)
         yield f"slope, {statistic}", result["slope"], "3.71 +/- 0.08"
         yield f"intercept, {statistic}", result["intercept"], "2.27 +/- 0.18"
+
+
+def clusters(folder):
+    """Planck clusters: Bartlett & Desmond (2023)"""
+    table = Table.read(folder / "planck_clusters.txt", format="ascii.tab", fill_values=("-", "0"))
+    table = table[np.isin(np.ma.filled(table["Flag"], 0), (1, 2)) & (table["Beyond_PSZ2"] == 0)]
+    data = {}
+    for axis, name in (("x", "Mdyn1p5"), ("y", "MSZ")):
+        data[axis] = np.log(table[name] / 0.6)
+        data[f"{axis}_err"] = table[f"err_{name}"] / table[name]
+    for name, fitter in {
+        "slope, one Gaussian": MaxLikelihoodFitter("population", n_gaussians=1),
+        "slope, population": MaxLikelihoodFitter("population"),
+        "slope, trk": TRKFitter(),
+    }.items():
+        yield name, fit(fitter, Linear1D(), **data)["slope"], "0.70 +/- 0.06"
 
 
 def teaching_line(folder):
@@ -79,7 +97,7 @@ def main():
     parser.add_argument("folder", type=Path, help="the folder of published catalogues")
     folder = parser.parse_args().folder
     print(f"{'':24}{'ours':>12}  published")
-    for case in (extinction_line, extinction_bump, tully_fisher, teaching_line, adsorption):
+    for case in (extinction_line, extinction_bump, tully_fisher, clusters, teaching_line, adsorption):
         print(case.__doc__)
         try:
             for name, ours, published in case(folder):
