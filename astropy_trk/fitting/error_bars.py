@@ -26,7 +26,7 @@ def least_chi2(solution: Solution) -> float:
     problem, fitted, points = solution.problem, solution.likelihood, solution.problem.points
     if not problem.data.rows_with_errors[problem.data.detected].all():
         return np.nan
-    is_plain = points.limit is None and points.shift is None and "tails" not in fitted.parameters
+    is_plain = points.limit is None and points.is_gaussian and "tails" not in fitted.parameters
     if (
         is_plain
         and fitted.statistic.name == "chi2"
@@ -35,22 +35,18 @@ def least_chi2(solution: Solution) -> float:
         return float(solution.minimum.value[0])
     if points.limit is not None and fitted.relation.is_pointwise:
         problem = problem.with_points(points := points.detections)
-    curve, no_slop = (
-        fitted.parameters.blocks["curve"],
-        Block("slop", np.zeros(points.n_axes), free=False),
-    )
+    curve = fitted.parameters.blocks["curve"]
+    no_slop = Block("slop", np.zeros(points.n_axes), free=False)
     parameters = ParameterSet([curve, no_slop])
     bare = TangentLikelihood(
         replace(problem, uncertain=points.has_errors), parameters, STATISTICS["chi2"]
     )
-    posterior, start = (
-        Posterior(bare, parameters.lower, parameters.upper),
-        parameters.start[None].copy(),
-    )
+    posterior = Posterior(bare, parameters.lower, parameters.upper)
+    start = parameters.start[None].copy()
     start[0, parameters["curve"]] = solution.params[fitted.parameters["curve"]]
     found = minimise(
         posterior, start, posterior.free, maxiter=_MAX_ITERATIONS, tolerance=CLOSE_ENOUGH
     )
-    if points.limit is None and points.shift is None:
+    if points.limit is None and points.is_gaussian:
         return max(float(found.value[0]), 0.0)
     return float(points.total(np.where(points.is_detection, bare.pulls(found.params)[0] ** 2, 0.0)))

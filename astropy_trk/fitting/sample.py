@@ -34,10 +34,8 @@ def sample(fit: Fit, **settings: Any) -> tuple[Fit, Samples]:
     undetermined = list(record.undetermined) if set(record.undetermined) <= set(loose) else []
     samples = sample_posterior(solution, angles, loose, undetermined, record.stds, **settings)
 
-    covariance, varying = (
-        np.full_like(record.covariance, np.nan),
-        [*map(record.index, samples.names)],
-    )
+    covariance = np.full_like(record.covariance, np.nan)
+    varying = [*map(record.index, samples.names)]
     covariance[np.ix_(varying, varying)] = np.cov(
         samples.chains.reshape(len(varying), -1)[:, samples.core]
     )
@@ -75,8 +73,8 @@ def _arms(fit: Fit) -> dict[str, float]:
 def _failure(samples: Samples, target: float) -> dict[str, str]:
     if samples.improper:
         return {
-            "improper": f"The posterior is improper, or runs away, in {', '.join(samples.improper)}, "
-            "so the samples mean nothing: give a prior or bounds."
+            "improper": f"The posterior is improper, or runs away, in "
+            f"{', '.join(samples.improper)}, so the samples mean nothing: give a prior or bounds."
         }
     if samples.converged:
         return {}

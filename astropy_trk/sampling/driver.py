@@ -68,11 +68,8 @@ def sample_posterior(
     already known to. ``stds`` are the optimiser's standard deviations.
     """
     posterior, random = solution.posterior, np.random.default_rng(seed)
-    likelihood, parameters, points = (
-        solution.likelihood,
-        solution.likelihood.parameters,
-        solution.problem.points,
-    )
+    likelihood, parameters = solution.likelihood, solution.likelihood.parameters
+    points = solution.problem.points
     modes, names = find_modes(solution, random), parameters.free_names
     clouds = [angles.folded(laplace_draws(posterior, mode, 400, random)) for mode in modes]
     transform = _transform(
@@ -144,11 +141,15 @@ def _transform(solution: Solution, cloud: Array, bounds: tuple[Array, Array]) ->
     likelihood, points = solution.likelihood, solution.problem.points
     leverage = likelihood.leverage(solution.params)
     has_funnel = points.count < _FEW_POINTS and solution.posterior.prior is None
-    errors = leverage @ (points.mean_variance / points.mean_slop_factor) if has_funnel else None
+    errors = float(leverage @ (points.mean_variance / points.mean_slop_factor))
     # A level line gives slop in x no leverage at the peak, but it has some in the tails.
     least = 0.05 * points.spread[-1] / points.spread * np.sqrt(points.mean_slop_factor)
     return Transform(
-        likelihood.parameters, cloud, bounds, np.fmax(np.sqrt(leverage), least), errors
+        likelihood.parameters,
+        cloud,
+        bounds,
+        np.fmax(np.sqrt(leverage), least),
+        errors if has_funnel else None,
     )
 
 
@@ -167,11 +168,8 @@ def _heavy_tailed(
     solution: Solution, mode: Minima, angles: AnglePrior, loose: list[str], stds: Array
 ) -> set[str]:
     """Name the parameters in which the posterior's tails hold more than its peak does."""
-    posterior, problem, parameters = (
-        solution.posterior,
-        solution.problem,
-        solution.likelihood.parameters,
-    )
+    posterior, problem = solution.posterior, solution.problem
+    parameters = solution.likelihood.parameters
     slops = {parameter.name for parameter in problem.slop.parameters} & set(loose)
     # Far out, each point costs one power of the slop, and each loose parameter repays one.
     if (
@@ -189,7 +187,7 @@ def _heavy_tailed(
     )
     directions = np.concatenate([directions, -directions])
     # Only a direction that is still probable at one distance is probed at the next.
-    reached = []
+    reached: list[Array] = []
     for distance in _PROBES:
         trials = np.tile(mode.params, (len(directions), 1))
         trials[:, mode.index] += distance * directions

@@ -23,11 +23,8 @@ class Criteria(NamedTuple):
 
 def criteria(solution: Solution) -> Criteria:
     """Return the criteria, or raise a ValueError if the fit is no maximum of its likelihood."""
-    problem, likelihood, bare = (
-        solution.problem,
-        solution.likelihood,
-        solution.posterior.without_prior(),
-    )
+    problem, likelihood = solution.problem, solution.likelihood
+    bare = solution.posterior.without_prior()
     # Priors move a fit off the maximum, and the best cell of an unrefined grid is only near it.
     best = minimise(
         bare,
@@ -63,11 +60,9 @@ def difference(first: Solution, second: Solution) -> str | None:
         return "point weights"
     if method != second.likelihood.method:
         return "method"
-    if statistic.scatter != "output" or method == "integral":
-        if statistic.scatter != "normal" and not np.array_equal(
-            one.uncertain[:-1], other.uncertain[:-1]
-        ):
-            return "choice of slop"
+    spans_inputs = statistic.scatter == "axes" or method == "integral"
+    if spans_inputs and not np.array_equal(one.uncertain[:-1], other.uncertain[:-1]):
+        return "choice of slop"
     if method == "integral":
         return None
     # With slop that may lie along several axes, these likelihoods cannot say where it does.

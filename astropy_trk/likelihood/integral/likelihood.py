@@ -27,7 +27,7 @@ from .split_prior import SplitPrior
 __all__ = ["IntegralLikelihood"]
 
 # Nodes need a width to find. So no error bar counts as less than this share of the finest detail
-# that any row resolves. The output's is smaller, since a curve's vertex resolves finer detail still.
+# that any row resolves. The output's is smaller, since a vertex resolves finer detail still.
 _LEAST_INPUT_ERROR, _LEAST_OUTPUT_ERROR = 1e-3, 1e-5
 # The quadrature's error in one row: on a smooth integrand along one line, and otherwise.
 _SMOOTH_ERROR, _ROUGH_ERROR = 3e-6, 5e-4
@@ -75,9 +75,7 @@ class IntegralLikelihood(Likelihood):
         points = self.points
         if self._is_closed(True) and points.limit is None and points.slop_factor is None:
             return super().noise + 1e-10 * len(points)
-        is_smooth = (
-            points.shift is None and "asymmetry" not in self.parameters and points.n_axes == 2
-        )
+        is_smooth = points.is_gaussian and "asymmetry" not in self.parameters and points.n_axes == 2
         return super().noise + (_SMOOTH_ERROR if is_smooth else _ROUGH_ERROR) * np.sqrt(len(points))
 
     @property
@@ -96,7 +94,7 @@ class IntegralLikelihood(Likelihood):
         return total
 
     def tangents(self, params: Array) -> tuple[Tangent, Projection]:
-        """Return the nearest tangents, which are no part of this likelihood but describe its fit."""
+        """Return the nearest tangents, which describe the fit but take no part in it."""
         return TangentLikelihood(self.problem, self.parameters, STATISTICS["d05"]).tangents(params)
 
     def positions(self, params: Array) -> Array:
@@ -105,11 +103,8 @@ class IntegralLikelihood(Likelihood):
             return TangentLikelihood(self.problem, self.parameters, STATISTICS["d05"]).positions(
                 params
             )
-        found, coefficients, start = (
-            np.empty((self.points.n_axes, len(params), len(self.points))),
-            self.coefficients(params),
-            0,
-        )
+        found = np.empty((self.points.n_axes, len(params), len(self.points)))
+        coefficients, start = self.coefficients(params), 0
         for chunk in self._pieces(
             self._widened, EVEN_NODES * line_count(len(self.population.axes.latent))
         ):
@@ -123,15 +118,10 @@ class IntegralLikelihood(Likelihood):
         """A sample that was cut is drawn from its parent, whose true inputs replace those given."""
         if not self.population.is_cut:
             return super().simulate(params, inputs, random)
-        (axis,), density = (
-            self.population.axes.latent,
-            self.population.density(params[None, self.parameters["population"]]),
-        )
-        (low, high), mean, width = (
-            self._cut,
-            density.mean[0, 0, 0],
-            np.sqrt(density.covariance[0, 0, 0]),
-        )
+        (axis,) = self.population.axes.latent
+        density = self.population.density(params[None, self.parameters["population"]])
+        (low, high), mean = self._cut, density.mean[0, 0, 0]
+        width = np.sqrt(density.covariance[0, 0, 0])
         margin = 5 * np.sqrt(
             self.points.variance[axis] + self.slop_variances(params[None])[0, axis]
         )
@@ -176,7 +166,7 @@ class IntegralLikelihood(Likelihood):
 
     def _is_closed(self, with_output: bool) -> bool:
         is_gaussian = (
-            self.points.shift is None and not self.parameters.mask("asymmetry", "tails").any()
+            self.points.is_gaussian and not self.parameters.mask("asymmetry", "tails").any()
         )
         is_straight = isinstance(self.relation, Plane) or not with_output
         return is_gaussian and is_straight and isinstance(self.population, Mixture)
@@ -195,8 +185,8 @@ class IntegralLikelihood(Likelihood):
     ) -> Quadrature:
         if (count := len(self.population.axes.latent)) > MOST_LATENT:
             raise ValueError(
-                f"The integral takes at most {MOST_LATENT} uncertain inputs, not {count}, unless the "
-                "model is a plane with plain Gaussian errors. Use method='tangent'."
+                f"The integral takes at most {MOST_LATENT} uncertain inputs, not {count}, unless "
+                "the model is a plane with plain Gaussian errors. Use method='tangent'."
             )
         return Quadrature(
             self, self.population, self._axes(with_output), params, coefficients, points, limited
@@ -316,4 +306,4 @@ def _kinds(points: Points, with_output: bool = True) -> list[tuple[Any, Points, 
     if limit is None or not limit.any():
         return [(slice(None), points, None)]
     kinds = [(~limit.any(axis=0), None), *((sides != 0, axis) for axis, sides in enumerate(limit))]
-    return [(rows, points.take(rows), axis) for rows, axis in kinds if rows.any()]
+    return [(rows, points.take(np.asarray(rows)), axis) for rows, axis in kinds if rows.any()]

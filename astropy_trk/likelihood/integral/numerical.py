@@ -33,7 +33,7 @@ _JUMP_STEP, _LONGEST_JUMP_STEP = 0.02, 1e-3
 
 
 class Quadrature:
-    """The nodes of some rows, for K vectors, on ``axes``: the latent inputs and perhaps the output."""
+    """Some rows' nodes, for K vectors, on ``axes``: the latent inputs and perhaps the output."""
 
     def __init__(
         self,
@@ -46,12 +46,8 @@ class Quadrature:
         limited: int | None,
     ) -> None:
         self._likelihood, self._population, self._axes = likelihood, population, axes
-        self._params, self._coefficients, self._points, self._limited = (
-            params,
-            coefficients,
-            points,
-            limited,
-        )
+        self._params, self._coefficients, self._points = params, coefficients, points
+        self._limited = limited
         self._latent, self._has_output = population.axes.latent, points.n_axes - 1 in axes
         self._scatter = likelihood.scatter(params)
         self._density = population.density(params[:, likelihood.parameters["population"]])
@@ -98,10 +94,8 @@ class Quadrature:
         starts = np.searchsorted(self._owner[order], np.arange(len(weights)))
         means = np.add.reduceat(np.einsum("mjs,js->ms", gradient, shares)[:, order], starts, axis=1)
         gradient = gradient.reshape(size, -1)
-        within, between = (
-            (gradient * node_weights.ravel()) @ gradient.T,
-            (means * smooth) @ means.T,
-        )
+        within = (gradient * node_weights.ravel()) @ gradient.T
+        between = (means * smooth) @ means.T
         hessian -= 0.5 * (within - between)
         lost = of_scatter & (np.abs(within.diagonal()) > _CANCELLATION * np.abs(between.diagonal()))
         hessian = np.where(lost | lost[:, None], 0.5 * between, hessian)
@@ -159,18 +153,17 @@ class Quadrature:
         return np.where(np.isfinite(gradient), gradient, 0.0)
 
     def _node_derivatives(self, index: Array, weights: Array) -> tuple[Array, Array, Array]:
-        """Return the exponent's gradient at each node, its summed Hessian, and the scatter's places."""
+        """Return the exponent's gradient at each node, its summed Hessian, and the slop's mask."""
         parameters, params = self._likelihood.parameters, self._params
         kernel, offsets, inputs, _ = self._at(self._nodes.position, self._nodes.line)
         flat = [np.broadcast_to(x, weights.shape).ravel() for x in inputs]
-        gradient, hessian = (
-            np.zeros((len(index), *weights.shape)),
-            np.zeros((len(index), len(index))),
-        )
-        in_block = {
+        gradient = np.zeros((len(index), *weights.shape))
+        hessian = np.zeros((len(index), len(index)))
+        in_block: dict[str, Any] = {
             name: np.flatnonzero(parameters.mask(name)[index]) for name in parameters.blocks
         }
-        variables, places = [], []
+        variables: list[tuple[str, int]] = []
+        places: list[Any] = []
         if self._has_output:
             # Where the curve is undefined a node has no weight, but NaN would still spread.
             output = kernel.axes[-1]
@@ -214,10 +207,8 @@ class Quadrature:
                 params[0, parameters["population"]], flat, weights.ravel()
             )
             kept = index[place] - parameters["population"].start
-            gradient[place], hessian[np.ix_(place, place)] = (
-                own[kept].reshape(-1, *weights.shape),
-                bend[np.ix_(kept, kept)],
-            )
+            gradient[place] = own[kept].reshape(-1, *weights.shape)
+            hessian[np.ix_(place, place)] = bend[np.ix_(kept, kept)]
         return gradient, hessian, parameters.mask("slop", "asymmetry")[index]
 
     def _kernel(self, owner: Array) -> tuple[Kernel, Array]:
@@ -282,7 +273,7 @@ class Quadrature:
     def _at(
         self, position: Array, line: Array
     ) -> tuple[Kernel, dict[int, Array], list[Array], Array]:
-        """Return the kernel, the measured less the true values, the true inputs, and the vectors."""
+        """Return the kernel, the measured less the true values, the true inputs and vectors."""
         lines = self._lines
         kernel, vectors = self._kernel(lines.owner[line])
         coords, moves = kernel.points.coords, [position]

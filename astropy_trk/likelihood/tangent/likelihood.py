@@ -111,7 +111,7 @@ class TangentLikelihood(Likelihood):
         return self.points.coords[:, None] - projection.offsets(tangent.residual)
 
     def output_normalisation(self, params: Array) -> float:
-        """Return what -deviance / 2 lacks to be ln of a density in the output, as evidence needs."""
+        """Return what -deviance / 2 lacks to be ln of a density in the output."""
         points, constant = self.points, LOG_2PI + 2 * np.log(self.problem.start.scaling.unit[-1])
         if not self.term.variance_power:
             # With x errors V depends on the slope, but chi-squared leaves that out: so must this.
@@ -122,7 +122,7 @@ class TangentLikelihood(Likelihood):
     def is_least_squares(self) -> bool:
         """Whether this is plain least squares on a plane, which `sum_of_squares` gives."""
         points, problem = self.points, self.problem
-        plain = points.limit is None and points.shift is None and "tails" not in self.parameters
+        plain = points.limit is None and points.is_gaussian and "tails" not in self.parameters
         exact = not (problem.uncertain[:-1].any() or len(problem.slop.axes))
         return (
             plain and exact and self.statistic.name == "chi2" and isinstance(self.relation, Plane)

@@ -203,7 +203,9 @@ class TangentSolution(Solution):
         labels = ["ba"[axis] if len(names) == 2 else f"along {names[axis]}" for axis in fits]
         # Data with no slop leave none to move from one axis to another.
         same = self._middle if search.rule is Rule.BALANCE else None
-        rows = [(f.params if same is None else same, self._extreme_factors(f)) for f in fits.values()]
+        rows = [
+            (f.params if same is None else same, self._extreme_factors(f)) for f in fits.values()
+        ]
         place = 1 if len(names) == 2 else len(fits)
         labels.insert(place, "s0")
         rows.insert(place, (self._middle, self._chosen_factors(self._middle, search)))
@@ -212,8 +214,9 @@ class TangentSolution(Solution):
 
     def scale_limits(self) -> list[Array] | None:
         """Return the factors of each extreme fit."""
-        search = self.extremes_search
-        return search and [self._extreme_factors(fit) for fit in search.extremes.values()]
+        if (search := self.extremes_search) is None:
+            return None
+        return [self._extreme_factors(fit) for fit in search.extremes.values()]
 
     def r2_trk(self) -> float | None:
         if (search := self.extremes_search) is None:
@@ -247,8 +250,8 @@ class TangentSolution(Solution):
                 )
             if self.search is not None and self._tangent_error > _SEVERE_ERROR:
                 found["tangent error"] = (
-                    "The curve bends sharply within the points' error ellipses, which the formula's "
-                    f"tangents ignore, so the fit may be badly biased. {remedy}"
+                    "The curve bends sharply within the points' error ellipses, which the "
+                    f"formula's tangents ignore, so the fit may be far off. {remedy}"
                 )
         return found
 
@@ -300,11 +303,9 @@ class TangentSolution(Solution):
         return params * ~self.likelihood.parameters.mask("asymmetry")
 
     def _refitted(self, starts: Array) -> Array:
-        """Return the best fits at the starts' scales, with symmetric slop on every uncertain axis."""
-        posterior, parameters = (
-            Posterior.of(self.likelihood, on_slop=False),
-            self.likelihood.parameters,
-        )
+        """Return the best fits at the starts' scales, with symmetric slop on uncertain axes."""
+        posterior = Posterior.of(self.likelihood, on_slop=False)
+        parameters = self.likelihood.parameters
         free = posterior.free & ~parameters.mask("asymmetry")
         free[parameters["slop"]] = self.problem.uncertain
         return minimise(
