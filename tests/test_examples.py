@@ -31,7 +31,13 @@ def run(tmp_path, monkeypatch, capsys):
 
 
 def values(name, report):
-    return [float(value) for value in re.findall(rf"^ +{name} +(\S+)", report, re.MULTILINE)]
+    return [float(value) for value in re.findall(rf"^ +{name} +(-?\d\S*)", report, re.MULTILINE)]
+
+
+def side_by_side(name, report):
+    """Return a parameter by the formula and by the integral, from the table that has both."""
+    (row,) = re.findall(rf"^{name} +(\S+) \+/- \S+ +(\S+)", report, re.MULTILINE)
+    return [float(value) for value in row]
 
 
 def figures():
@@ -72,23 +78,27 @@ def test_classroom_on_the_full_table(run):
 
 
 def test_extinction(run):
-    report = run("dust_extinction", "--ess", 500)
+    report = run("dust_extinction", "--ess", 200)
     assert report.count("Simulated data") == 2
-    # Each method that the script shows has its own row.
+    assert "by the tangent formula" in report and "by the integral" in report
     for name, truth, error in (("slope", -3.2, 0.12), ("slope_1", 6, 1.4)):
-        assert max(abs(value - truth) for value in values(name, report)) <= error
+        found = [*side_by_side(name, report), *values(name, report)]
+        np.testing.assert_allclose(found, [truth] * 3, atol=error)
     assert figures() == [
-        f"extinction_{y}_{kind}" for y in ("bh", "c1") for kind in ("corner", "fit")
+        f"extinction_{y}_{kind}" for y in ("bh", "c1") for kind in ("corner", "fit", "methods")
     ]
 
 
 @pytest.mark.slow
 def test_extinction_on_the_measured_tables(run):
     tables = [path(f"extinction/{name}_data.csv") for name in ("c1c2", "bhc2")]
-    report = run("dust_extinction", *tables, "--ess", 500)
+    # Sampling the integral on these tables takes minutes.
+    report = run("dust_extinction", *tables, "--ess", 200, "--method", "tangent")
     assert "Simulated" not in report
-    assert -3.15 in values("slope", report)
-    assert pytest.approx(7.17, rel=0.02) in values("slope_1", report)
+    # The tutorial's table, by the formula and by the integral.
+    assert side_by_side("slope", report) == pytest.approx([-3.15, -3.23], abs=0.02)
+    assert side_by_side("slope_1", report) == pytest.approx([7.2, 6.6], abs=0.2)
+    assert side_by_side("slope_2", report) == pytest.approx([-2.15, -2.13], abs=0.03)
 
 
 def test_fundamental_plane(run):
@@ -101,16 +111,14 @@ def test_fundamental_plane(run):
 def test_fundamental_plane_of_the_survey(run):
     report = run("fundamental_plane", path("hyperfit/FP6dFGS.txt"))
     assert "8,803 6dFGS galaxies" in report
-    default, along_z, r01 = values("slope_y", report)
-    # The last is hyperfit's. Scatter that is all put on the output gives the flattest plane.
-    assert round(r01, 2) == 1.51
-    assert 1 < along_z <= default < 2
+    # The tutorial's table: the integral, the formula, and hyperfit's model.
+    assert values("slope_y", report) == pytest.approx([1.37, 1.44, 1.51], abs=0.01)
 
 
 def test_validation_page_quotes_its_script(run):
     page = (EXAMPLES.parent / "validation.rst").read_text(encoding="utf-8")
     rows = re.findall(r"^  (\S.{21}) *(\S+)  (.+)$", run("validation", path("")), re.MULTILINE)
-    assert len(rows) == 19
+    assert len(rows) == 22
     for name, ours, published in rows:
         (quoted,) = re.findall(rf"{name} *(\S+)  {re.escape(published)}$", page, re.MULTILINE)
         assert float(quoted) == pytest.approx(float(ours), rel=0.01)

@@ -1,7 +1,7 @@
 """Sample two relations between the parameters of ultraviolet dust extinction curves.
 
 It fits a line to c1 against c2, and a smoothly broken line to the bump height BH against c2.
-Each is fitted by TRK's published formula and by its exact integral, and sampled by the default.
+Each is fitted by TRK's published formula and by its exact integral, and then sampled.
 With no arguments the data are simulated. The real tables are c1c2_data.csv and bhc2_data.csv
 from https://github.com/nickk124/TRK, whose terms allow non-commercial use only. Trotter (2011)
 compiled them from Valencic, Clayton & Gordon (2004) and Gordon et al. (2003).
@@ -61,6 +61,9 @@ def main(arguments=None):
     parser.add_argument("bhc2", nargs="?", type=Path, help="the path of bhc2_data.csv")
     parser.add_argument("-o", "--output", type=Path, default=".", help="the figures' folder")
     parser.add_argument("--ess", type=int, default=1000, help="the effective samples to draw")
+    parser.add_argument(
+        "--method", choices=["auto", "tangent", "integral"], default="auto", help="the sampler's"
+    )
     options = parser.parse_args(arguments)
     if options.c1c2 and not options.bhc2:
         parser.error("give both tables, or neither")
@@ -82,7 +85,7 @@ def main(arguments=None):
         print(f"{source}, {name} against c2")
         methods = plot_fit(by_both_methods(model, data), labels=["$c_2$", label])
         methods.set_title(source)
-        sampler = BayesianSampler(ess=options.ess, seed=1)
+        sampler = BayesianSampler(method=options.method, ess=options.ess, seed=1)
         sampler(model, **data)
         print(sampler.result)
         ax = plot_fit(sampler.result, labels=["$c_2$", label])

@@ -55,7 +55,7 @@ def tully_fisher(folder):
 
 
 def clusters(folder):
-    """Planck clusters: Bartlett & Desmond (2023)"""
+    """Planck clusters: a separate fit of Bartlett & Desmond's (2023) model"""
     table = Table.read(folder / "planck_clusters.txt", format="ascii.tab", fill_values=("-", "0"))
     table = table[np.isin(np.ma.filled(table["Flag"], 0), (1, 2)) & (table["Beyond_PSZ2"] == 0)]
     data = {}
@@ -67,7 +67,7 @@ def clusters(folder):
         "slope, population": MaxLikelihoodFitter("population"),
         "slope, trk": TRKFitter(),
     }.items():
-        yield name, fit(fitter, Linear1D(), **data)["slope"], "0.70 +/- 0.06"
+        yield name, fit(fitter, Linear1D(), **data)["slope"], "0.695 +/- 0.057"
 
 
 def teaching_line(folder):
