@@ -50,7 +50,9 @@ def by_both_methods(model, data):
         results[method] = fitter.result
     print(f"{'':12}{'tangent':>18}{'integral':>18}")
     for name in results["tangent"].parameters["name"]:
-        cells = (f"{fit[name]:.3f} +/- {fit.std(name):.3f}" for fit in results.values())
+        # A slop at zero has a masked standard deviation.
+        pairs = [(fit[name], np.ma.filled(fit.std(name), np.nan)) for fit in results.values()]
+        cells = (f"{value:.3f} +/- {std:.3f}".removesuffix(" +/- nan") for value, std in pairs)
         print(f"{name:12}" + "".join(f"{cell:>18}" for cell in cells))
     return results
 

@@ -97,7 +97,14 @@ def main():
     parser.add_argument("folder", type=Path, help="the folder of published catalogues")
     folder = parser.parse_args().folder
     print(f"{'':24}{'ours':>12}  published")
-    for case in (extinction_line, extinction_bump, tully_fisher, clusters, teaching_line, adsorption):
+    for case in (
+        extinction_line,
+        extinction_bump,
+        tully_fisher,
+        clusters,
+        teaching_line,
+        adsorption,
+    ):
         print(case.__doc__)
         try:
             for name, ours, published in case(folder):
