@@ -16,7 +16,7 @@ from astropy_trk import MaxLikelihoodFitter, TRKFitter
 def test_planck_clusters_with_scatter_in_y():
     fitter = MaxLikelihoodFitter("population")
     fitter(Linear1D(), **planck_clusters())
-    assert fitter.result["slope"] == pytest.approx(0.695, abs=0.057)
+    assert fitter.result["slope"] == pytest.approx(0.695, abs=0.002)
     assert fitter.result["slop_y"] == pytest.approx(0.273, abs=0.01)
 
 

@@ -22,6 +22,8 @@ _SUSPECT, _MISLEADING = (0.45, 8.0), (0.4, 2.5)
 _STRIDE, _STRIDES = 3.0, 9
 # Towards zero it is followed by this factor, at most this many times.
 _SHRINK, _SHRINKS = 10.0, 20
+# A parameter that has grown by this factor, and is still near zero in sigma, may be running away.
+_GROWN = 5.0
 # A fall in -2 ln L that shows another optimum, and not the noise of the first.
 _BETTER = 0.5
 # Over a turn of this many radians, a plane's likelihood is as good as quadratic.
@@ -71,6 +73,8 @@ def probe(solution: Solution, found: Uncertainty) -> Probe:
         skewed = is_known & (ratios < _MISLEADING[0]).any(axis=0)
         return Probe({}, np.array(names)[skewed].tolist())
     is_suspect = np.where(is_known, _outside(ratios, _SUSPECT), found.undetermined[rows])
+    sizes, guess = np.abs(found.values[rows]), np.abs(problem.guess)
+    is_suspect |= (_PROBE * stds > sizes) & (sizes > _GROWN * guess) & (guess > 0)
     result = Probe({}, [])
     for place in np.flatnonzero(is_suspect).tolist():
         path = _Profile(solution, found, place, moves[place], stds[place], values[0])
@@ -79,7 +83,7 @@ def probe(solution: Solution, found: Uncertainty) -> Probe:
             return Probe({}, [], path.better)
         if ends.count(None) == 1:
             side, end = (1, ends[1]) if ends[0] is None else (-1, ends[0])
-            edge = path.crossing(*end) if end else path.value
+            edge = float(path.crossing(*end) if end else path.value)
             result.limits[names[place]] = (-np.inf, edge) if side > 0 else (edge, np.inf)
         elif is_known[place] and _outside(np.array(path.first_rises) / _LIMIT**2, _MISLEADING):
             result.skewed.append(names[place])
@@ -126,7 +130,7 @@ class _Profile:
     def bracket(self, side: int) -> tuple[float, ...] | None:
         """Return values on either side of the limit, none if a bound comes first, or None."""
         inner, self._last = self.value, self._best
-        if side * self.value < 0 and _LIMIT * self._stride > abs(self.value) / 2:
+        if side * self.value < 0 and _GROWN * _LIMIT * self._stride > abs(self.value):
             # A scale that has run away meets its limit on the way to zero, which strides leap.
             for outer in np.clip(self.value / _SHRINK ** np.arange(1, _SHRINKS), *self._bounds):
                 if not self._rise(outer) < _LIMIT**2:

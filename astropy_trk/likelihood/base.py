@@ -125,10 +125,14 @@ class Likelihood(ABC):
         by differencing the gradient.
         """
         _, gradient, hessian = (part[0] for part in self.derivatives(params[None], index))
-        places = np.flatnonzero(self._inexact[index] & (hessian.diagonal() > 0))
+        places = np.flatnonzero(self._inexact[index] & (hessian.diagonal() != 0))
         if not len(places):
             return hessian
-        unit, moved, parameters = hessian.diagonal()[places] ** -0.5, index[places], self.parameters
+        unit, moved, parameters = (
+            np.abs(hessian.diagonal()[places]) ** -0.5,
+            index[places],
+            self.parameters,
+        )
         moves = np.eye(len(params))[moved] * np.minimum(unit, parameters.max_step[moved])[:, None]
         for ends in self.hessian_steps:
             trials = [np.clip(params + e * moves, parameters.lower, parameters.upper) for e in ends]

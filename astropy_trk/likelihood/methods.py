@@ -40,7 +40,7 @@ def solve(problem: Problem, method: str) -> Solution:
         return METHODS[methods[0] if latent_axes(problem) else "tangent"](problem)
     if method == "tangent" or not problem.uncertain[:-1].any() or problem.log_scales is not None:
         return solve_tangent(problem)
-    if method != "auto" or not isinstance(problem.start.relation, Plane):
+    if method != "auto" or problem.n_gaussians or not isinstance(problem.start.relation, Plane):
         return METHODS["integral" if method == "auto" else method](problem)
     if not problem.slop.fitted.any():
         return solve_tangent(problem)

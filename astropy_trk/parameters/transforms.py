@@ -4,7 +4,7 @@ Each step maps (K, m) arrays ``forward``, towards the sampler, and ``back``. Goi
 the log of the Jacobian, up to a constant, which is -inf where the result is out of bounds.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -12,7 +12,7 @@ from scipy import special
 from .._typing import Array
 from .parameter_set import ParameterSet
 
-__all__ = ["Funnel", "Polar", "Stretch", "Transform"]
+__all__ = ["Followers", "Funnel", "Polar", "Stretch", "Transform"]
 
 # A bound beyond this many widths of the posterior is left to reject the rare step past it.
 _FAR = 8.0
@@ -113,6 +113,14 @@ class Funnel:
         return x, np.log(spread).sum(axis=1)
 
 
+class Followers(NamedTuple):
+    """Coordinates that are not sampled, but follow the others from the peak, by these slopes."""
+
+    mask: Array
+    peak: Array
+    slopes: Array
+
+
 class Transform:
     """Maps whole parameter vectors to the sampler's coordinates for the free ones, and back."""
 
@@ -123,13 +131,15 @@ class Transform:
         bounds: tuple[Array, Array],
         leverage: Array,
         errors: float | None,
+        followers: Followers | None = None,
     ) -> None:
         """``cloud`` holds vectors spread roughly as the posterior is.
 
         ``leverage`` has an entry an axis, as for `Polar`. Given ``errors``, a `Funnel` is added.
         """
-        self._template, self._index = cloud[0], np.flatnonzero(parameters.free)
-        self._bounds = bounds
+        sampled = parameters.free & (True if followers is None else ~followers.mask)
+        self._template, self._index = cloud[0], np.flatnonzero(sampled)
+        self._bounds, self._followers = bounds, followers
         slops, curve = (np.flatnonzero(parameters.mask(b)[self._index]) for b in ("slop", "curve"))
         low, high, plain = bounds[0][self._index], bounds[1][self._index], cloud[:, self._index]
         self._steps: list[Any] = []
@@ -166,5 +176,9 @@ class Transform:
         params = np.empty((len(u), len(self._template)))
         params[:] = self._template
         params[:, self._index] = u
+        if self._followers is not None:
+            mask, peak, slopes = self._followers
+            moved = peak[mask] + (params - peak) @ slopes
+            params[:, mask] = np.clip(moved, self._bounds[0][mask], self._bounds[1][mask])
         total[((params < self._bounds[0]) | (params > self._bounds[1])).any(axis=1)] = -np.inf
         return params, total

@@ -117,6 +117,9 @@ def _plot_split(
         ax.plot(plain(best["input_share"]), plain(best[name]), marker="o", color=colour(1))
         ax.set_ylabel(parameter_label(name, getattr(fits[name], "unit", None), labels))
     axes[-1].set(xlabel="share of the scatter that lies in x", ylabel=r"$\Delta(-2 \ln L)$")
+    # Beyond five sigma, a split is ruled out and the curve would only flatten the minimum.
+    if axes[-1].get_ylim()[1] > 25:
+        axes[-1].set_ylim(-1, 25)
     return fig
 
 

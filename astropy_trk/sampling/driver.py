@@ -6,10 +6,11 @@ import numpy as np
 
 from .._typing import Array
 from ..likelihood.solution import Solution
+from ..modeling.relation import Plane
 from ..optimize.covariance import laplace_root
 from ..optimize.newton import Minima
 from ..parameters.angle_prior import AnglePrior
-from ..parameters.transforms import Transform
+from ..parameters.transforms import Followers, Transform
 from .chains import run_chains
 from .modes import find_modes, laplace_draws
 from .proposal import Proposal
@@ -22,6 +23,8 @@ _RUNAWAY = 200.0
 _FEW_POINTS = 50
 # The warm-up may always spend this much work, in points on a line, up to this many evaluations.
 _CHEAP_WORK, _CHEAP_CALLS = 3e6, 30_000
+# A population with no more coordinates than one Gaussian has is always sampled.
+_SIMPLE_POPULATION = 2
 # Another peak is higher than the returned one if its -2 ln L is lower by this much.
 _HIGHER = 2.0
 # In standard deviations, where the tails are probed.
@@ -70,10 +73,13 @@ def sample_posterior(
     posterior, random = solution.posterior, np.random.default_rng(seed)
     likelihood, parameters = solution.likelihood, solution.likelihood.parameters
     points = solution.problem.points
-    modes, names = find_modes(solution, random), parameters.free_names
+    modes = find_modes(solution, random)
+    followers = _followers(solution, modes)
+    unwatched = {p.name for p in parameters.named if p.block == "population" and followers}
+    names = [name for name in parameters.free_names if name not in unwatched]
     clouds = [angles.folded(laplace_draws(posterior, mode, 400, random)) for mode in modes]
     transform = _transform(
-        solution, np.concatenate(clouds), angles.narrow(posterior.lower, posterior.upper)
+        solution, np.concatenate(clouds), angles.narrow(posterior.lower, posterior.upper), followers
     )
 
     def log_posterior(u: Array) -> Array:
@@ -137,7 +143,31 @@ def sample_posterior(
     )
 
 
-def _transform(solution: Solution, cloud: Array, bounds: tuple[Array, Array]) -> Transform:
+def _followers(solution: Solution, modes: list[Minima]) -> Followers | None:
+    """Have a curve's elaborate population follow its best values, unless the user asked about it.
+
+    That is Laplace's approximation to its integral, and spares most of the dimensions.
+    """
+    problem, parameters, mode = solution.problem, solution.likelihood.parameters, modes[0]
+    mask, on_priors = parameters.mask("population"), " ".join(problem.priors.single)
+    is_asked = problem.n_gaussians or problem.statistic.name == "population"
+    if is_asked or problem.priors.joint or "population" in on_priors or len(modes) > 1:
+        return None
+    if isinstance(problem.start.relation, Plane) or mask.sum() <= _SIMPLE_POPULATION:
+        return None
+    peak, hessian = mode.params[0], mode.hessian[0]
+    loose = (mask & (peak > parameters.lower) & (peak < parameters.upper))[mode.index]
+    others, slopes = ~mask[mode.index], np.zeros((len(peak), len(peak)))
+    inverse = np.linalg.pinv(hessian[np.ix_(loose, loose)], rcond=1e-6, hermitian=True)
+    slopes[np.ix_(mode.index[others], mode.index[loose])] = (
+        -hessian[np.ix_(others, loose)] @ inverse
+    )
+    return Followers(mask, peak, slopes[:, mask])
+
+
+def _transform(
+    solution: Solution, cloud: Array, bounds: tuple[Array, Array], followers: Followers | None
+) -> Transform:
     likelihood, points = solution.likelihood, solution.problem.points
     leverage = likelihood.leverage(solution.params)
     has_funnel = points.count < _FEW_POINTS and solution.posterior.prior is None
@@ -150,6 +180,7 @@ def _transform(solution: Solution, cloud: Array, bounds: tuple[Array, Array]) ->
         bounds,
         np.fmax(np.sqrt(leverage), least),
         errors if has_funnel else None,
+        followers,
     )
 
 

@@ -161,3 +161,22 @@ def test_a_spectrum_exactly_on_its_model_has_no_slop_and_no_misfit(truth, x):
     result = fitter.result
     assert result["slop_x"] < 0.01 * 0.03 * x.min() and result["slop_y"] < 0.01 * 0.05 * y.min()
     assert result.chi2 == pytest.approx(0, abs=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_time_scale_that_runs_away_is_a_limit(seed):
+    x, fitter = np.linspace(1, 10, 40), trk(slop="none")
+    y = np.random.default_rng(seed).normal(5, 0.05, 40)
+    with pytest.warns(FitWarning, match="tau on one side only"):
+        fitter(m.Exponential1D(5, -20), x, y, y_err=0.05)
+    # So slow a decay is a line, whose slope is 5 / tau.
+    (slope, _), covariance = np.polyfit(x, y, 1, w=np.full(40, 20), cov="unscaled")
+    steepest = min(slope, 0) - np.sqrt(4 * covariance[0, 0] + max(slope, 0) ** 2) + max(slope, 0)
+    assert fitter.result.limits["tau"] == pytest.approx((-np.inf, 5 / steepest), rel=0.03)
+
+
+def test_defaults_that_overflow_on_the_data():
+    x = np.linspace(0, 1000, 70)
+    y = np.random.default_rng(0).normal(5 * np.exp(-x / 300), 0.1)
+    best = least_squares(lambda p: y - p[0] * np.exp(x / p[1]), [5, -300], xtol=1e-12).x
+    assert_allclose(trk()(m.Exponential1D(), x, y, y_err=0.1).parameters, best, rtol=1e-5)

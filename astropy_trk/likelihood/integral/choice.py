@@ -35,7 +35,8 @@ _FEWEST = 20
 _NOT_GAUSSIAN = 0.02
 # A rival is fitted too if the inputs alone put it within this of the best, in -2 ln L.
 _CLOSE = 8.0
-# The margin by which a cut must beat true edges. Where those are real, 2% of samples pass it.
+# The margin by which a cut must beat its rivals, since true edges and overstated error bars both
+# look like one. Where the edges are real, 2% of samples pass it.
 _CUT_EVIDENCE = 11.0
 
 
@@ -138,17 +139,15 @@ def candidate_populations(problem: Problem) -> list[Population]:
     kept += [gaussian] * (gaussian.score <= best)
     if cuts and cuts[0].score < min(best, gaussian.score) + _CLOSE / 2:
         edged = [shape for shape in shapes if isinstance(shape.population, EdgedSpline)]
-        kept += [shape for shape in edged if shape not in kept] + cuts
+        near = [gaussian] * (gaussian.score < cuts[0].score + _CUT_EVIDENCE + _CLOSE)
+        kept += [shape for shape in edged + near if shape not in kept] + cuts
     return [candidate.population for candidate in kept]
 
 
 def best_population(populations: list[Population], deviances: list[float], count: int) -> int:
     """Return the position of the one to keep, given each one's fit to the whole data."""
     scores = np.add(deviances, [_complexity(population, count) for population in populations])
-    edged = [isinstance(population, EdgedSpline) for population in populations]
-    if populations[scores.argmin()].is_cut and any(edged):
-        # Edges in the true x and a cut on the measured x look alike, and the first is commoner.
-        scores[edged] -= _CUT_EVIDENCE
+    scores += _CUT_EVIDENCE * np.array([population.is_cut for population in populations])
     return int(scores.argmin())
 
 

@@ -9,6 +9,7 @@ from scipy import special
 
 from ..._differences import STEP, differentiate
 from ..._typing import Array
+from ...modeling.relation import Plane
 from ...parameters.parameter_set import Parts
 from ..problem import Problem
 from .kernel import invert
@@ -25,6 +26,8 @@ _LEAST_SHARE = 0.3
 _MAX_LOG_ODDS = 7.0
 # Expectation-maximisation stops at this gain in -2 ln L a step, since the whole fit follows.
 _EM_STEPS, _EM_GAIN = 60, 0.05
+# The sampler's prior falls off below this share of the measured inputs' spread.
+_SHRUNK = 0.7
 
 
 def add_densities(exponents: Sequence[Array]) -> Array:
@@ -57,7 +60,8 @@ class Mixture(Population):
             [count * size, count * size, count * len(self._below[0]), count - 1]
         )
         self._first = means, covariances, fractions, np.zeros(0) if trend is None else trend
-        start = self._pack(*self._first)
+        start, fitted = self._pack(*self._first), len(problem.guess)
+        self._power = 0 if isinstance(problem.start.relation, Plane) else fitted * (fitted - 1) // 2
         # Keeping each Gaussian near the data makes its posterior proper, even if it is empty.
         far = np.abs(axes.standard(problem.points.typical.coords, axes.latent)).max() + 1
         counts = np.diff([0, *self._sizes, len(start)])
@@ -123,7 +127,10 @@ class Mixture(Population):
     def log_default_prior(self, parts: Parts) -> Any:
         """Flat in the fractions. Keeping the Gaussians in order stops them from trading names."""
         if self.count == 1:
-            return 0.0
+            # Over a population that shrinks to a point, a curve's flat priors would have a volume
+            # that grows as this power, and with few points would swallow the posterior.
+            widths = self.parts(parts["population"])[1][:, 0]
+            return self._power * np.log(np.minimum(widths / _SHRUNK, 1.0)).sum(axis=1)
         lines, _, fractions = self._unpack(parts["population"])
         ordered = (np.diff(lines[:, :, 0, 0], axis=1) >= 0).all(axis=1) | (lines.shape[2] > 1)
         return np.where(ordered, fractions.sum(axis=1), -np.inf)
@@ -210,7 +217,7 @@ class CutGaussian(Mixture):
     description = "one Gaussian, cut on the measured x"
 
     def __init__(self, problem: Problem, axes: Axes, start: Array) -> None:
-        self._has_trend = False
+        self._has_trend, self._power = False, 0
         Population.__init__(self, problem, axes, start, *self.BOUNDS, 1)
 
     # The parent is at most seven times wider than the sample.
