@@ -15,6 +15,7 @@ from astropy.modeling.core import Model
 from astropy.table import QTable, Table
 from astropy.utils.exceptions import AstropyUserWarning
 
+from ..exceptions import FitWarning
 from ..fitters.base import _BaseFitter
 from ..modeling.function import check_model
 from ..results.tables import make_table
@@ -102,12 +103,11 @@ def fit_many(
 
     if troubled := [index for index, row in enumerate(rows) if row.message]:
         failed = sum(not row.cells for row in rows)
-        warnings.warn(
+        message = (
             f"Of {len(rows)} fits, {failed} failed and {len(troubled) - failed} gave a warning: "
-            f"see the message column. In row {troubled[0]}: {rows[troubled[0]].message}",
-            AstropyUserWarning,
-            stacklevel=2,
+            f"see the message column. In row {troubled[0]}: {rows[troubled[0]].message}"
         )
+        warnings.warn(FitWarning(message, "many"), stacklevel=2)
     stacked = stack_cells([row.cells for row in rows])
     stacked["converged"] = [row.converged for row in rows]
     stacked["message"] = [row.message for row in rows]

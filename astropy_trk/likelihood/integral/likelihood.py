@@ -28,7 +28,7 @@ __all__ = ["IntegralLikelihood"]
 
 # Nodes need a width to find, and a Hessian is lost in cancellation if that is too small. So no
 # error bar counts as less than this share of the detail that its row resolves, which changes a
-# row's term by a few millionths, or by a few thousandths beside a vertex.
+# row's term by a few parts in 100,000, or by a few hundredths beside a vertex.
 _LEAST_ERROR = 3e-3
 # The quadrature's error in one row: on a smooth integrand along one line, and otherwise.
 _SMOOTH_ERROR, _ROUGH_ERROR = 3e-6, 5e-4
