@@ -10,6 +10,7 @@ from ..modeling.relation import Plane
 from ..optimize.covariance import invert_hessian
 from .integral.choice import latent_axes, non_gaussianity
 from .integral.solve import solve_integral
+from .integral.split_prior import input_doubt
 from .problem import Problem
 from .solution import Solution
 from .tangent.solve import solve_tangent
@@ -25,6 +26,8 @@ METHODS: dict[str, Callable[[Problem], Solution]] = {
 # deviations away. At three, evenly spread lines kept a bias of over two. On part of the rows, a
 # smaller gap is enough to try them all.
 _OVERRULED, _SUSPECT = 2.0, 1.5
+# The doubt in an input below which it counts as nearly exact.
+_NEARLY_EXACT = 0.5
 # The fewest and the most rows on which that is first tried.
 _FEWEST_ROWS, _MOST_ROWS = 1500, 20_000
 # The inputs' Fisher information exceeds a Gaussian's by about this many times their distance from
@@ -46,6 +49,11 @@ def solve(problem: Problem, method: str) -> Solution:
         return solve_tangent(problem)
     if points.cross:
         return solve_integral(problem)
+    fitted, leverage = problem.slop.fitted, points.mean_slop_factor / points.spread**2
+    is_split = fitted[-1] and (fitted & points.has_errors)[:-1].any()
+    if is_split and input_doubt(problem, leverage).max() < _NEARLY_EXACT:
+        # The formula would give half of the scatter to inputs that are all but exact.
+        return replace(solve_integral(problem), reason="the inputs' errors are negligible")
     formula = solve_tangent(problem)
     return _overruling(formula) or formula
 

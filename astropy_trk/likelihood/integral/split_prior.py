@@ -9,13 +9,15 @@ from ...modeling.relation import Plane
 from ...modeling.start import excess_variance
 from ..problem import Problem
 
-__all__ = ["SplitPrior", "first_slop"]
+__all__ = ["SplitPrior", "first_slop", "input_doubt"]
 
 # How tightly a stated split is held, as a share of the slop's standard error.
 _HELD = 1e-2
 # An input's errors hardly matter below this share of the output's variance. With none, slop that
 # lies wholly on it costs 4 (1 + _FIRMER), which is three standard deviations.
 _NEGLIGIBLE, _FIRMER = 0.1, 1.25
+# A line keeps TRK's even split for longer, since its data can seldom correct the prior.
+_NEGLIGIBLE_ON_LINE = 2e-3
 
 
 class SplitPrior(NamedTuple):
@@ -23,8 +25,8 @@ class SplitPrior(NamedTuple):
 
     On a line those are equal, and all the slop on one axis costs 1 in -2 ln L. So where the data
     are silent the split is TRK's even one, with a standard deviation that spans a to b, and where
-    they speak it yields. On a curve, an input whose errors hardly matter is expected to have no
-    slop, like an exact one, so that a few points' chance scatter does not give it some.
+    they speak it yields. But an input whose errors hardly matter is expected to have no slop, like
+    an exact one, so that a few points' chance scatter does not give it some.
     """
 
     # Each axis's mean squared slope, or 0 if its slop is not fitted.
@@ -51,9 +53,8 @@ class SplitPrior(NamedTuple):
         rows = typical & (variance > 0)
         error = np.sqrt(2 / (points.row_weights[rows] / variance[rows] ** 2).sum())
         expected, firmness = 1.0 * problem.slop.fitted, 1.0
-        errors = leverage * points.typical.mean_variance / points.mean_slop_factor
-        if not isinstance(start.relation, Plane) and expected[-1] and errors[-1]:
-            expected[:-1] *= np.minimum(errors[:-1] / errors[-1] / _NEGLIGIBLE, 1.0)
+        if expected[-1]:
+            expected[:-1] *= input_doubt(problem, leverage)
             firmness += _FIRMER * (1 - expected[:-1].max())
         return cls(leverage * problem.slop.fitted, 2 * error, expected / expected.sum(), firmness)
 
@@ -65,6 +66,14 @@ class SplitPrior(NamedTuple):
             return ((parts[:, 0] - self.held * total[:, 0]) / (_HELD * self.softening)) ** 2
         misses = (parts - total * self.expected[self.leverage > 0]) / (total + self.softening)
         return self.firmness * (misses**2).sum(axis=1) * count / (count - 1)
+
+
+def input_doubt(problem: Problem, leverage: Array) -> Array:
+    """Return how much each input's errors matter beside the output's, from 0 to at most 1."""
+    points = problem.points
+    errors = leverage * points.typical.mean_variance / points.mean_slop_factor
+    least = _NEGLIGIBLE_ON_LINE if isinstance(problem.start.relation, Plane) else _NEGLIGIBLE
+    return np.fmin(errors[:-1] / errors[-1] / least, 1.0)
 
 
 def first_slop(problem: Problem, shares: Array) -> Array:

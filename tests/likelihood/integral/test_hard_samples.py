@@ -63,6 +63,15 @@ def test_influence_on_a_narrow_line_is_near_that_of_a_refit():
     assert influence.max() == pytest.approx(moved, rel=0.5)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_dozen_points_on_a_trend_with_tiny_timing_errors(seed):
+    x = np.linspace(0, 10, 12)
+    y = np.random.default_rng(seed).normal(0.1 * x, 0.5)
+    (slope, _), covariance = np.polyfit(x, y, 1, cov=True)
+    line = TRKFitter()(m.Linear1D(), x, y, x_err=0.01, y_err=0.2)
+    assert line.slope.value == pytest.approx(slope, abs=0.3 * np.sqrt(covariance[0, 0]))
+
+
 def test_a_number_of_gaussians_asks_for_the_integral_on_a_line():
     x, noise = np.random.default_rng(0).normal(size=(2, 50))
     fitter = MaxLikelihoodFitter("trk", n_gaussians=1)
