@@ -310,7 +310,7 @@ class RelationBuilder:
             return rough, rough if restarted else guess, restarted
         # A fit that ignores the inputs' errors cannot rule out the user's start, and may even hide
         # a spike between the points.
-        grid = list(np.linspace(*function.extent.T, _SEARCH_ROWS).T)
+        grid = list(np.linspace(function.extent[:, 0], function.extent[:, 1], _SEARCH_ROWS).T)
         curves = function(function.complete(np.array([rough, guess]))[:, :, None], grid)
         fitted, given = np.abs(curves).max(axis=1)
         if fitted > _SPIKE * max(given, np.abs(values[-1]).max()):

@@ -172,7 +172,7 @@ def _scatter_lines(fit: Fit, rows: Rows) -> list[str]:
     if len(heavy := problem.data.rows[rows.influence > _INFLUENTIAL]):
         lines.append(
             f"The fit leans on {name_rows(heavy)}: leaving one row out moves a parameter by up to "
-            f"{rows.influence.max():.0f} sigma. Check the data."
+            f"{np.nanmax(rows.influence):.0f} sigma. Check the data."
         )
     if problem.start.restarted and not fit.function.is_at_defaults:
         lines.append("The model's own start led to a far worse fit, so another start was used.")

@@ -9,6 +9,7 @@ from scipy import special
 from .._typing import Array
 from ..fitting.record import Fit
 from ..likelihood.residuals import limit_sides
+from ..modeling.relation import Curve
 from .tables import column
 
 __all__ = ["Rows"]
@@ -52,15 +53,20 @@ class Rows:
         if not (fit.root[:, curve].size and np.isfinite(fit.root).all() and fit.inflation > 0):
             return np.full(len(self._data), np.nan)
         rotation, root = np.linalg.qr(fit.root[:, curve])
-        trials = np.tile(self._params, (2, len(root), 1))
-        trials[..., curve] += _STEP * np.array([root, -root])
+        # The slop and the population follow each of the curve's moves.
+        moves, bounds = _STEP * rotation.T @ fit.root, fit.solution.posterior
+        trials = np.clip(self._params + np.array([moves, -moves]), bounds.lower, bounds.upper)
         weights = likelihood.points.row_weights / fit.inflation / (2 * _STEP)
         terms = [likelihood.terms(vector[None])[0] for vector in np.concatenate(trials)]
         ahead, behind = np.reshape(terms - likelihood.terms(self._params), (2, len(root), -1))
         ahead, behind = weights * ahead, -weights * behind
         gentler = np.where(ahead**2 < behind**2, ahead, behind)
         scores = np.where(np.abs(ahead - behind) < _JUMP * _STEP, (ahead + behind) / 2, gentler)
-        steps = np.nan_to_num(scores / (1 - self._leverages(root)))
+        leverages = self._leverages(root)
+        steps = np.nan_to_num(scores / (1 - leverages))
+        if isinstance(likelihood.relation, Curve) and not likelihood.relation.is_linear:
+            # A model's own curvature swamps the differences of a row that it is pinned to.
+            steps[:, leverages == _MAX_LEVERAGE] = np.nan
         stds = record.stds[: len(fit.function.names)]
         shifts = (fit.factors[: len(stds)] @ rotation / stds[:, None])[stds > 0] @ steps
         return np.abs(shifts).max(axis=0, initial=0.0)
