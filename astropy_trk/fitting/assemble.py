@@ -34,11 +34,13 @@ def assemble(
     maxiter: int,
     ranges: Ranges | None = None,
     guess: Array | None = None,
+    *,
+    expects_slop: bool = True,
 ) -> Problem:
     """Return the problem.
 
     ``ranges`` confines parameters to a grid, and allows few points. ``guess`` replaces the free
-    parameters' starting values.
+    parameters' starting values. Unless it ``expects_slop``, the start suits the error bars alone.
     """
     slop, statistic = choose_slop(options, data), STATISTICS[options.statistic]
     check_size(function, data)
@@ -59,7 +61,7 @@ def assemble(
         data,
         *_model_bounds(function, priors, ranges or {}),
         uncertain_inputs=bool(uncertain[:-1].any()),
-        has_slop=bool(slop.scattered.any()),
+        has_slop=expects_slop and bool(slop.scattered.any()),
         maxiter=maxiter,
         guess=guess,
     )

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from ..data.dataset import Dataset
 from ..likelihood.methods import solve
 from ..likelihood.problem import Ranges
+from ..likelihood.solution import Solution
 from ..modeling.function import ModelFunction
 from .assemble import assemble
 from .assess import assess
@@ -12,6 +13,9 @@ from .options import Options
 from .record import Fit
 
 __all__ = ["fit_optimum", "refit"]
+
+# A row pins the curve if its error bar is this many times smaller than the usual one.
+_PINNED = 1e3
 
 
 def fit_optimum(
@@ -24,7 +28,26 @@ def fit_optimum(
 ) -> Fit:
     """Return the best fit, with no warning for the ``ignored`` causes."""
     problem = assemble(function, data, options, maxiter, ranges)
-    return assess(function, options, solve(problem, options.method), ignored)
+    solution = solve(problem, options.method)
+    if _is_pinned(solution):
+        problem = assemble(function, data, options, maxiter, ranges, expects_slop=False)
+        solution = solve(problem, options.method)
+    return assess(function, options, solution, ignored)
+
+
+def _is_pinned(solution: Solution) -> bool:
+    """Whether the slop has vanished, and left a row far more weight than the start allowed for."""
+    problem, points = solution.problem, solution.problem.points
+    if (
+        points.precision is not None
+        or problem.uncertain[:-1].any()
+        or not points.variance[-1].all()
+    ):
+        return False
+    variance = (
+        points.variance[-1] + solution.likelihood.slop_variances(solution.params[None])[0, -1]
+    )
+    return bool(variance.mean() > _PINNED**2 * variance.min() and problem.slop.fitted.any())
 
 
 def refit(original: Fit, data: Dataset) -> Fit:

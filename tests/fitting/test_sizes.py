@@ -209,3 +209,15 @@ def test_the_unit_of_any_argument_changes_nothing(kind, times, lengths):
     sizes = [(units["y"] / units["x"]).to(u.m / u.s), units["y"].to(u.m)]
     found = np.array(fit(kind, Linear1D(), converted, "auto")) * sizes
     assert_same(kind, found, fit(kind, Linear1D(), data, "auto"), shift=1e-3)
+
+
+@pytest.mark.parametrize("error", [1e-5, 1e-6, 1e-7])
+def test_an_anchor_on_a_curve_whose_slop_vanishes(error):
+    x, truth, y_err = np.linspace(0, 12, 30), Gaussian1D(10, 5, 2), np.full(30, 0.2)
+    y_err[10] = 1e-3
+    y = np.random.default_rng(0).normal(truth(x), np.where(y_err < 0.2, 0.0, y_err))
+    # The anchor is already far tighter than the rest, and scipy can still solve for it.
+    values, covariance = curve_fit(Gaussian1D.evaluate, x, y, [10, 5, 2], y_err, True)
+    y_err[10] = error
+    found = fit("trk", Gaussian1D(9, 5.5, 2.2), {"x": x, "y": y, "y_err": y_err}, "auto")
+    assert_same("trk", found, (values, np.sqrt(covariance.diagonal())))
