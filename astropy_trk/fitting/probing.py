@@ -24,6 +24,8 @@ _STRIDE, _STRIDES = 3.0, 9
 _SHRINK, _SHRINKS = 10.0, 20
 # A parameter that has grown by this factor, and is still near zero in sigma, may be running away.
 _GROWN = 5.0
+# A profile that has risen, and then changes by less than this share in a stride, has levelled off.
+_LEVEL = 0.03
 # A fall in -2 ln L that shows another optimum, and not the noise of the first.
 _BETTER = 0.5
 # Over a turn of this many radians, a plane's likelihood is as good as quadratic.
@@ -138,16 +140,19 @@ class _Profile:
                 if abs(inner := outer) < self._near_zero:
                     break
             inner, self._last = self.value, self._best
+        rise = np.inf
         for count in range(_STRIDES):
             wanted = self.value + side * _LIMIT * self._stride * _STRIDE**count
             outer = float(np.clip(wanted, *self._bounds))
-            rise = self._rise(outer)
+            before, rise = rise, self._rise(outer)
             if count == 0 and outer == wanted:
                 self.first_rises.append(rise)
             if self.better is not None or not rise < _LIMIT**2:
                 return inner, outer
             if outer != wanted:
                 return (outer, outer)
+            if count > 1 and abs(rise - before) < _LEVEL * rise and rise > _BETTER / 2:
+                return None
             inner = outer
         return None
 
