@@ -26,6 +26,8 @@ _SHRINK, _SHRINKS = 10.0, 20
 _GROWN = 5.0
 # A profile that has risen, and then changes by less than this share in a stride, has levelled off.
 _LEVEL = 0.03
+# One that has not risen must first be followed to this many times the value.
+_FAR = 100.0
 # A fall in -2 ln L that shows another optimum, and not the noise of the first.
 _BETTER = 0.5
 # Over a turn of this many radians, a plane's likelihood is as good as quadratic.
@@ -151,7 +153,10 @@ class _Profile:
                 return inner, outer
             if outer != wanted:
                 return (outer, outer)
-            if count > 1 and abs(rise - before) < _LEVEL * rise and rise > _BETTER / 2:
+            # Further out, a model's rounding makes each step slow and tells nothing.
+            is_far = count > 3 and abs(outer - self.value) > _FAR * abs(self.value)
+            is_level = abs(rise - before) < _LEVEL * max(rise, _BETTER / 2)
+            if count > 1 and is_level and (is_far or rise > _BETTER / 2):
                 return None
             inner = outer
         return None
