@@ -47,6 +47,9 @@ def least_chi2(solution: Solution) -> float:
     found = minimise(
         posterior, start, posterior.free, maxiter=_MAX_ITERATIONS, tolerance=CLOSE_ENOUGH
     )
+    if not np.isfinite(found.value[0]):
+        # A row with no error in y lies where the curve never reaches.
+        return np.nan
     if points.limit is None and points.is_gaussian:
         return max(float(found.value[0]), 0.0)
     return float(points.total(np.where(points.is_detection, bare.pulls(found.params)[0] ** 2, 0.0)))
