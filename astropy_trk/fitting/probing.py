@@ -85,9 +85,10 @@ def probe(solution: Solution, found: Uncertainty) -> Probe:
         ends = [path.bracket(side) for side in (-1, 1)]
         if path.better is not None:
             return Probe({}, [], path.better)
-        if ends.count(None) == 1:
-            side, end = (1, ends[1]) if ends[0] is None else (-1, ends[0])
-            edge = float(path.crossing(*end) if end else path.value)
+        closed = [(side, end) for side, end in zip((-1, 1), ends) if end is not None]
+        if len(closed) == 1:
+            side, end = closed[0]
+            edge = float(path.crossing(*end))
             result.limits[names[place]] = (-np.inf, edge) if side > 0 else (edge, np.inf)
         elif is_known[place] and _outside(np.array(path.first_rises) / _LIMIT**2, _MISLEADING):
             result.skewed.append(names[place])
@@ -131,8 +132,8 @@ class _Profile:
         self.first_rises: list[float] = []
         self.better: Array | None = None
 
-    def bracket(self, side: int) -> tuple[float, ...] | None:
-        """Return values on either side of the limit, none if a bound comes first, or None."""
+    def bracket(self, side: int) -> tuple[float, float] | None:
+        """Return values on either side of the limit, or a bound twice, or None if it is open."""
         inner, self._last = self.value, self._best
         if side * self.value < 0 and _GROWN * _LIMIT * self._stride > abs(self.value):
             # A scale that has run away meets its limit on the way to zero, which strides leap.

@@ -26,10 +26,10 @@ METHODS: dict[str, Callable[[Problem], Solution]] = {
 # deviations away. At three, evenly spread lines kept a bias of over two. On part of the rows, a
 # smaller gap is enough to try them all.
 _OVERRULED, _SUSPECT = 2.0, 1.5
-# The doubt in an input below which it counts as nearly exact.
-_NEARLY_EXACT = 0.5
 # The fewest and the most rows on which that is first tried.
 _FEWEST_ROWS, _MOST_ROWS = 1500, 20_000
+# The doubt in an input below which it counts as nearly exact.
+_NEARLY_EXACT = 0.5
 # The inputs' Fisher information exceeds a Gaussian's by about this many times their distance from
 # one, at most. That excess is all that tells slop in x from slop in y on a line.
 _INFORMATION = 100.0
@@ -68,7 +68,7 @@ def _overruling(formula: Solution) -> Solution | None:
         and (formula.params > formula.posterior.lower)[problem.parameters["slop"]].any()
     ):
         return None
-    if extremes is not None and problem.slop.fitted.sum() > 1 and problem.log_scales is None:
+    if extremes is not None and problem.slop.fitted.sum() > 1:
         # The integral lies among the extreme fits, and must be able to tell them apart.
         gap = np.nanmax(
             np.abs(formula.likelihood.coefficients(extremes)[1:].T - slopes) / stds, initial=0.0

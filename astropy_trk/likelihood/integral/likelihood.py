@@ -94,16 +94,18 @@ class IntegralLikelihood(Likelihood):
                     whole[number] += own
         return total
 
+    @property
+    def _by_tangents(self) -> TangentLikelihood:
+        return TangentLikelihood(self.problem, self.parameters, STATISTICS["d05"])
+
     def tangents(self, params: Array) -> tuple[Tangent, Projection]:
         """Return the nearest tangents, which describe the fit but take no part in it."""
-        return TangentLikelihood(self.problem, self.parameters, STATISTICS["d05"]).tangents(params)
+        return self._by_tangents.tangents(params)
 
     def positions(self, params: Array) -> Array:
         """Return the mean of each point's true position."""
         if len(self.population.axes.latent) > MOST_LATENT:
-            return TangentLikelihood(self.problem, self.parameters, STATISTICS["d05"]).positions(
-                params
-            )
+            return self._by_tangents.positions(params)
         found = np.empty((self.points.n_axes, len(params), len(self.points)))
         coefficients, start = self.coefficients(params), 0
         for chunk in self._pieces(
@@ -200,19 +202,10 @@ class IntegralLikelihood(Likelihood):
         parts = []
         for rows, points, limited in _kinds(chunk, with_output):
             if self._is_closed(with_output):
-                parts.append(
-                    (
-                        rows,
-                        self._closed_form(with_output).terms(params, coefficients, points, limited),
-                    )
-                )
+                part = self._closed_form(with_output).terms(params, coefficients, points, limited)
             else:
-                parts.append(
-                    (
-                        rows,
-                        self._quadrature(with_output, params, coefficients, points, limited).terms,
-                    )
-                )
+                part = self._quadrature(with_output, params, coefficients, points, limited).terms
+            parts.append((rows, part))
         if len(parts) == 1:
             return parts[0][1]
         terms = np.empty((len(params), len(chunk)))
