@@ -88,3 +88,37 @@ def nist(name, n_parameters):
     ).T
     y, x = np.loadtxt(file, skiprows=60).T
     return {"x": x, "y": y}, starts, values, stds
+
+
+def cepheids():
+    """Return Wesenheit magnitudes against log period and metallicity, grouped by host."""
+    lines = path("sh0es_cepheids.tex").read_text().split(r"\startdata")[1].splitlines()
+    rows = [[cell.strip(" \\") for cell in line.split("&")] for line in lines if "&" in line]
+    period, colour, _, magnitude, error, metallicity = np.array([r[4:10] for r in rows], float).T
+    hosts = [f"{r[0]} {r[10]}" if r[0] == "LMC" else r[0] for r in rows]
+    return {
+        "x": np.log10(period) - 1,
+        "y": metallicity,
+        "z": magnitude - 0.386 * colour,
+        "z_err": error,
+        "groups": np.array(hosts),
+    }
+
+
+def hd164922():
+    """Return the radial velocities, averaged by night and instrument."""
+    table = Table.read(path("hd164922.txt"), format="ascii")["time", "mnvel", "errvel", "tel"]
+    table["night"], table["count"] = table["time"].astype(int), 1
+    table = table.group_by(["tel", "night"]).groups.aggregate(np.sum)
+    time, velocity, error = (
+        np.array(table[n] / table["count"]) for n in ("time", "mnvel", "errvel")
+    )
+    errors = error / np.sqrt(np.array(table["count"]))
+    return {"x": time, "y": velocity, "y_err": errors, "groups": np.array(table["tel"])}
+
+
+def pantheon():
+    """Return the binned supernovae, with the covariance of their systematic errors."""
+    z, magnitude, error = np.loadtxt(path("pantheon/lcparam_DS17f.txt"), usecols=(1, 4, 5)).T
+    matrix = np.loadtxt(path("pantheon/sys_DS17f.txt"))[1:].reshape(len(z), len(z))
+    return {"x": z, "y": magnitude, "y_err": error, "y_cov": matrix}

@@ -12,7 +12,9 @@ from astropy.nddata import NDData
 from .._typing import Array
 from .columns import difference_unit, read_column
 from .errors import check_definite, read_errors, read_limits
+from .labels import Labels, read_labels
 from .rows import Rows, read_number
+from .shared import SharedErrors, read_matrix, read_sources, settle
 from .sizes import check_sizes
 from .weights import density_weights, normalised_weights
 
@@ -23,8 +25,9 @@ _PER_AXIS = {
     "upper": "{}_upper_limit",
     "lower": "{}_lower_limit",
     "factor": "slop_{}_factor",
+    "matrix": "{}_cov",
 }
-_SHARED = ("weights", "xy_corr", "cov", "point_weights")
+_SHARED = ("weights", "xy_corr", "cov", "point_weights", "groups", "systematics")
 DATA_KEYWORDS = {*_SHARED, *(form.format(axis) for form in _PER_AXIS.values() for axis in "xyz")}
 
 
@@ -45,6 +48,8 @@ class Dataset:
     limit: Array | None
     slop_factor: Array | None
     weights: Array | None
+    groups: Labels | None = None
+    shared: SharedErrors | None = None
 
     def __len__(self) -> int:
         return self.values.shape[1]
@@ -84,7 +89,8 @@ class Dataset:
     def take(self, rows: Array) -> "Dataset":
         """Return the fitted rows at these indices, which may repeat, as in a bootstrap.
 
-        ``all_values`` and ``used`` still describe what the user passed.
+        ``all_values`` and ``used`` still describe what the user passed. The errors that rows
+        share are left behind.
         """
 
         def taken(array: Array | None) -> Any:
@@ -100,6 +106,8 @@ class Dataset:
             limit=limit if limit is not None and limit.any() else None,
             slop_factor=taken(self.slop_factor),
             weights=None if self.weights is None else normalised_weights(taken(self.weights)),
+            groups=self.groups and Labels(self.groups.names, self.groups.index[rows]),
+            shared=None,
         )
 
 
@@ -130,9 +138,17 @@ def read_data(
     weights = None if by_density else read_number(rows, "point_weights", weights)
     if weights is not None:
         rows.dropped |= weights == 0
+    matrices = {
+        index: (name, read_matrix(rows, name, given, units[index], names[index]))
+        for index, (name, given) in enumerate(axis["matrix"] for axis in axes)
+        if given is not None
+    }
+    sizes = rows.columns[len(names) :]
+    sources = read_sources(rows, options.get("systematics", {}), names, units)
+    groups = read_labels(rows, "groups", options["groups"]) if "groups" in options else None
     rows.drop_non_finite(filter_non_finite)
 
-    for name, column in rows.columns[len(names) :]:
+    for name, column in sizes:
         if name == "xy_corr" or name.startswith("The correlation"):
             rows.refuse(np.abs(column) >= 1, f"{name} is not between -1 and 1", "Check its values.")
         else:
@@ -153,6 +169,11 @@ def read_data(
     minus = kept(minus)
     plus = minus if symmetric else kept(plus)
     fitted, used = kept(values), ~rows.dropped
+    correlations = {pair: kept(c).copy() for pair, c in correlations.items() if kept(c).any()}
+    shared = None
+    if sources or matrices:
+        shared, gained = settle(sources, matrices, used, plus)
+        minus, plus, correlations = _widened(minus, plus, correlations, gained)
     error_names = ["cov" if "cov" in options else axis["errors"][0] for axis in axes]
     error_names[-1] = "weights" if "weights" in options else error_names[-1]
     check_sizes(names, error_names, fitted, [plus] if symmetric else [minus, plus], used)
@@ -172,11 +193,21 @@ def read_data(
         fitted,
         minus,
         plus,
-        {pair: kept(c).copy() for pair, c in correlations.items() if kept(c).any()},
+        correlations,
         kept(limit) if limit is not None and kept(limit).any() else None,
         slop_factor,
         None if weights is None else normalised_weights(weights),
+        groups and groups.take(used),
+        shared,
     )
+
+
+def _widened(minus: Array, plus: Array, correlations: dict, variances: Array) -> tuple:
+    """Add variances to the error bars, and keep the covariances between axes as they were."""
+    above = np.hypot(plus, np.sqrt(variances))
+    below = above if minus is plus else np.hypot(minus, np.sqrt(variances))
+    shares = np.divide(minus + plus, below + above, np.ones(plus.shape), where=variances > 0)
+    return below, above, {(i, j): c * shares[i] * shares[j] for (i, j), c in correlations.items()}
 
 
 def _adopt_uncertainties(axes: list[dict], options: Mapping[str, Any]) -> None:

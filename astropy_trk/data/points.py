@@ -18,6 +18,7 @@ _PER_ROW = (
     "slop_factor",
     "atypical",
     "precision",
+    "input_weights",
 )
 
 
@@ -40,9 +41,11 @@ class Points:
     atypical: Array | None = None
     # Where the error bars are very unequal, each row's inverse variance about the first fit.
     precision: Array | None = None
+    # Where rows' inputs come in clumps, each one's worth as a draw from their population.
+    input_weights: Array | None = None
 
     def __len__(self) -> int:
-        return self.coords.shape[1]
+        return self.coords.shape[-1]
 
     @property
     def n_axes(self) -> int:
@@ -60,6 +63,24 @@ class Points:
             cross={pair: value[rows] for pair, value in self.cross.items()},
             **{name: value[..., rows] for name, value in arrays.items() if value is not None},
         )
+
+    @property
+    def first_coords(self) -> Array:
+        """The (k, N) coordinates that the first vector sees."""
+        return self.coords if self.coords.ndim == 2 else self.coords[:, 0]
+
+    def paired(self, vectors: Array, rows: Array) -> "Points":
+        """Return the given rows, each as the corresponding vector sees it."""
+        if self.coords.ndim == 2:
+            return self.take(rows)
+        return self._at(self.first_coords).take(rows)._at(self.coords[:, vectors, rows])
+
+    def _at(self, coords: Array) -> "Points":
+        return replace(self, coords=coords)
+
+    def shifted(self, shifts: Array) -> "Points":
+        """Return the points less (k, N) shifts. With (k, K, N), each vector has its own points."""
+        return self._at((self.coords[:, None] if shifts.ndim > 2 else self.coords) - shifts)
 
     def sample(self, size: int) -> "Points":
         """Return at most ``size`` rows, spread evenly along the first axis whatever their order."""
@@ -118,7 +139,9 @@ class Points:
 
     @property
     def typical(self) -> "Points":
-        """The detections that are not atypical."""
+        """The detections that are not atypical. A group that has none makes do with its rows."""
+        if not self.is_typical.any():
+            return replace(self, limit=None, atypical=None)
         return self.detections if self.atypical is None else self._typical
 
     @cached_property

@@ -1,7 +1,8 @@
 """The call that all the fitters share."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -22,11 +23,20 @@ __all__ = ["_BaseFitter"]
 _MOST_ITERATIONS = 100_000
 
 
+def _read_names(separate: Any) -> tuple[str, ...]:
+    is_many = isinstance(separate, Iterable) and not isinstance(separate, str)
+    names = [*separate] if is_many else [] if separate is None else [separate]
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"separate must be a list of names, such as ['offset'], not {separate!r}.")
+    return tuple(dict.fromkeys(map(str, names)))
+
+
 class _BaseFitter(Fitter):
     """Checks the inputs, hands them to ``_fit``, and publishes its result."""
 
     supported_constraints = ["fixed", "tied", "bounds"]
     result: Any
+    _adopts_domains = True
 
     def __init__(self, **options: Any) -> None:
         # Fitter.__init__ wants an optimiser and a statistic of astropy's own kind.
@@ -69,6 +79,12 @@ class _BaseFitter(Fitter):
         slop_y_factor: Any = None,
         slop_z_factor: Any = None,
         point_weights: Any = None,
+        groups: Any = None,
+        separate: str | Iterable[str] | None = None,
+        systematics: Mapping[str, Mapping[str, Any]] | None = None,
+        x_cov: Any = None,
+        y_cov: Any = None,
+        z_cov: Any = None,
         maxiter: int | None = 200,
         filter_non_finite: bool = False,
         inplace: bool = False,
@@ -76,7 +92,7 @@ class _BaseFitter(Fitter):
         acc: Any = None,
         epsilon: Any = None,
         estimate_jacobian: Any = None,
-    ) -> Model:
+    ) -> Any:
         """Fit a model to data, and keep the details in ``result``.
 
         A row that is masked in any argument, or has zero weight, is left out. All errors are one
@@ -108,6 +124,19 @@ class _BaseFitter(Fitter):
         point_weights : array-like or "density", optional
             Relative weights on the points' log likelihoods. ``"density"`` gives every stretch of
             x an equal say.
+        groups : array-like, optional
+            A label for each row: text, integers or booleans.
+        separate : sequence of str, optional
+            The parameters and slops that have a value for each group, such as
+            ``["offset", "slop_y"]``. The groups share the rest.
+        systematics : mapping, optional
+            Named sources that shift many rows together, such as
+            ``{"zero point": {"y": 0.02}, "distance": {"x": dx, "y": dy, "per": galaxy}}``. Each
+            shifts the axes by these amounts, scalar or one a row, times one unknown number with a
+            unit Gaussian prior. With ``"per"``, each label has a number of its own.
+        x_cov, y_cov, z_cov : array-like, optional
+            The (N, N) covariance between the rows on that axis, which is added to the squared
+            error bars. It has a row and a column for each masked row too.
         maxiter : int, optional
             The most iterations in each optimisation. None, or more than 100,000, means 100,000.
         filter_non_finite : bool, optional
@@ -122,15 +151,18 @@ class _BaseFitter(Fitter):
 
         Returns
         -------
-        `~astropy.modeling.Model`
-            The fitted model, with ``stds`` and ``cov_matrix``.
+        `~astropy.modeling.Model` or mapping
+            The fitted model, with ``stds`` and ``cov_matrix``. With ``groups``, a mapping from
+            each label to its model.
         """
         arguments = dict(locals())
         from ..data.dataset import DATA_KEYWORDS, read_data
         from ..modeling.function import ModelFunction, check_model
 
         self._reset()
-        options = self._options()
+        options = replace(self._options(), separate=_read_names(separate))
+        if inplace and groups is not None:
+            raise ValueError("inplace cannot be given with groups, which each get a model.")
         check_model(model)
         if not (maxiter is None or (isinstance(maxiter, Real) and maxiter >= 1)):  # type: ignore[operator]
             raise ValueError(f"maxiter must be at least 1, not {maxiter!r}.")
@@ -144,18 +176,21 @@ class _BaseFitter(Fitter):
         )
 
         @quietly
-        def fit() -> tuple["FitResult", Model]:
+        def fit() -> tuple["FitResult", Any]:
             # A new domain would change what a prior or a grid says of a coefficient, and
             # parallel_fit_dask, which fits in place, keeps the coefficients alone.
             stated = [given for given in (options.priors, getattr(self, "grid", None)) if given]
-            adopt = not (inplace or any(callable(s) or {*s} & {*model.param_names} for s in stated))
+            stems = {str(name).split("[")[0] for s in stated if not callable(s) for name in s}
+            is_stated = any(map(callable, stated)) or stems & {*model.param_names}
+            adopt = self._adopts_domains and not (inplace or is_stated)
             function = ModelFunction(model, data, equivalencies, adopt_domains=adopt)
             result = self._fit(function, data, options, maxiter)
             self.fit_info.update(result.fit_info())
+            if groups is not None:
+                return result, result.models
             return result, result.write_model(model if inplace else None)
 
         self.result, fitted = fit()
-        self.fit_info.param_cov = fitted.cov_matrix.cov_matrix.copy()
         for warning in self.result.warnings:
             warnings.warn(warning, stacklevel=2)
         return fitted

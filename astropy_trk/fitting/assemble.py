@@ -7,6 +7,7 @@ import numpy as np
 from .._typing import Array
 from ..data.dataset import Dataset
 from ..likelihood.problem import Problem, Ranges
+from ..likelihood.shared.structure import Sharing
 from ..likelihood.statistics import STATISTICS
 from ..modeling.build import RelationBuilder
 from ..modeling.first_fit import first_fit
@@ -16,8 +17,10 @@ from ..modeling.start import Start
 from ..parameters.blocks import AsymmetryBlock, CurveBlock, SlopBlock, TailsBlock
 from ..parameters.parameter_set import Block, Parameter, ParameterSet
 from ..parameters.priors import Priors
-from .checks import check_defined, check_enough, check_size
+from .checks import check_defined, check_enough, check_shared, check_size
+from .group_start import GroupedBuilder
 from .options import Options, SlopChoice, choose_slop, read_scale
+from .separate import Separate, read_separate
 
 __all__ = ["assemble"]
 
@@ -47,23 +50,27 @@ def assemble(
     check_defined(data, options, slop.scattered)
     if not len(function.free) and not slop.fitted.any():
         raise ValueError("There is nothing to fit: every parameter is fixed or tied.")
-    if ranges is None:
-        check_enough(function, data, slop)
+    check_shared(function, data, options, slop)
     of_curve, of_slop, of_tails = _name_parameters(function, data, slop, options)
     named = [*of_curve, *of_slop, *of_tails]
-    free = [parameter.name for parameter in named if parameter.state == "free"]
-    priors = Priors(options.priors, function.priors, [p.name for p in named], free)
+    separate = read_separate(options.separate, data, function, named)
+    guess = separate.repeated(function.start[function.free]) if guess is None else guess
+    if ranges is None:
+        check_enough(function, data, slop, len(guess))
+    names = [name for parameter in named for name in separate.names(parameter.name)]
+    free = [name for p in named if p.state == "free" for name in separate.names(p.name)]
+    priors = Priors(separate.spread(options.priors), separate.spread(function.priors), names, free)
 
     uncertain = data.has_errors | slop.scattered
-    guess = function.start[function.free] if guess is None else guess
-    builder = RelationBuilder(
+    builder = (RelationBuilder if data.groups is None else GroupedBuilder)(
         function,
         data,
-        *_model_bounds(function, priors, ranges or {}),
+        *_model_bounds(function, separate, priors, ranges or {}),
         uncertain_inputs=bool(uncertain[:-1].any()),
         has_slop=expects_slop and bool(slop.scattered.any()),
         maxiter=maxiter,
         guess=guess,
+        separate=separate.in_curve,
     )
     start, assumed = _lend_variance(first_fit(builder, heavy_tails=options.has_tails), slop)
     fitted = slop.fitted & (assumed is None) & _tilted(start)
@@ -75,11 +82,12 @@ def assemble(
     if slop.normal and log_scales is not None:
         slop_units = np.full(len(unit), unit[0])
         max_steps = (max_steps * np.exp(2 * log_scales)).min()
+    own = start.relation.reparametrisation
+    curve = separate.block(CurveBlock(of_curve, own, function.complete, np.zeros(len(own.lower))))
+    curve.table[0] = start.coordinates[0]
     blocks: list[Block] = [
-        CurveBlock(
-            of_curve, start.relation.reparametrisation, function.complete, start.coordinates[0]
-        ),
-        SlopBlock(of_slop, slop.fitted, fitted, slop.known, slop_units, max_steps),
+        curve,
+        separate.block(SlopBlock(of_slop, slop.fitted, fitted, slop.known, slop_units, max_steps)),
         *[AsymmetryBlock(fitted)] * slop.asymmetric,
         *(TailsBlock(tails, options.tails, "tails" in priors.single) for tails in of_tails),
     ]
@@ -96,6 +104,8 @@ def assemble(
         n_gaussians=options.n_gaussians,
         maxiter=maxiter,
         assumed_variance=assumed,
+        shifted=np.isin(np.arange(len(unit)), data.shared.axes if data.shared else ()),
+        sharing=data.shared and Sharing(data.shared, start),
     )
 
 
@@ -128,15 +138,16 @@ def _name_parameters(
 
 
 def _model_bounds(
-    function: ModelFunction, priors: Priors, ranges: Ranges
+    function: ModelFunction, separate: Separate, priors: Priors, ranges: Ranges
 ) -> tuple[Array, Array, Array]:
     """Return the free parameters' bounds, and a mask of those that are constrained at all."""
     lower, upper = function.lower.copy(), function.upper.copy()
     constrained = np.isfinite(lower) | np.isfinite(upper)
     for i, name in enumerate(function.names[index] for index in function.free):
-        if name in ranges or name in priors.single:
+        if any(own in ranges or own in priors.single for own in separate.names(name)):
             # A grid shows chi-squared even where its prior is zero.
-            low, high = ranges[name] if name in ranges else priors.support(name)
+            ends = [ranges.get(own) or priors.support(own) for own in separate.names(name)]
+            low, high = np.min(ends), np.max(ends)
             lower[i], upper[i], constrained[i] = max(lower[i], low), min(upper[i], high), True
             if not lower[i] < upper[i]:
                 raise ValueError(
@@ -164,5 +175,5 @@ def _tilted(start: Start) -> Array:
     relation = start.relation
     if not isinstance(relation, Plane):
         return np.ones(start.points.n_axes, bool)
-    coordinates = np.eye(start.coordinates.shape[1] + 1)[:, 1:]
+    coordinates = np.eye(len(relation.reparametrisation.lower) + 1)[:, 1:]
     return np.append(relation.coefficients(coordinates)[1:].any(axis=1), True)

@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 import numpy as np
 
-from .._typing import Array
 from ..data.columns import name_rows
 from ..likelihood.problem import Problem
+from ..likelihood.shared.stretch import stretch_concern
 from ..likelihood.solution import Solution
 from ..modeling.function import ModelFunction
 from .error_bars import least_chi2
@@ -86,8 +86,9 @@ def assess(
         "asymmetry": found.on_bound[parameters["asymmetry"]].any()
         and "The slop is as lopsided as it can be, so the data do not fix its shape, and these "
         "uncertainties are too small. Use BayesianSampler, or symmetric slop.",
+        "shifts": stretch_concern(likelihood),
         "collinearity": _collinearity(problem),
-        "digits": not (solution.rough or _reproduces(function, solution, found.values))
+        "digits": not (solution.rough or _reproduces(function, solution))
         and "The fitted model does not evaluate to the curve that was fitted. If x is far from "
         "zero, its parameters have run out of digits: subtract an offset, or give a polynomial a "
         "domain.",
@@ -120,8 +121,12 @@ def _check_defined(solution: Solution) -> None:
     """Raise if the likelihood is undefined, or has run off to infinity on an errorless row."""
     problem, likelihood = solution.problem, solution.likelihood
     if (bare := ~problem.points.variance.any(axis=0)).any():
-        slop = likelihood.slop_variances(solution.params[None])[0] / problem.points.spread**2
-        share = slop.max() * (problem.points.spread[-1] / problem.start.scatter) ** 2
+        variances = np.array(likelihood.scatter(solution.params[None]).variances)[:, 0]
+        slop = (variances / problem.points.spread[:, None] ** 2).max(axis=0)
+        share = (
+            np.broadcast_to(slop, bare.shape)[bare].min()
+            * (problem.points.spread[-1] / problem.start.scatter) ** 2
+        )
         if share < (_COLLAPSED if solution.converged else _COLLAPSING):
             raise ValueError(
                 f"There is no error bar on any axis in {name_rows(problem.data.rows[bare])}, and "
@@ -153,21 +158,20 @@ def _collinearity(problem: Problem) -> str:
     )
 
 
-def _reproduces(function: ModelFunction, solution: Solution, values: Array) -> bool:
+def _reproduces(function: ModelFunction, solution: Solution) -> bool:
     """Whether the model that the user gets is the curve that the likelihood saw."""
-    start, likelihood = solution.problem.start, solution.likelihood
+    whole, (parameters, places) = solution.problem, solution.likelihood.parameters.part(0)
+    problem = whole if whole.data.groups is None else whole.part(0)
+    start, params = problem.start, solution.params[None, places]
     if not start.relation.is_pointwise:
         return True
     rows, (centre, unit) = slice(None, None, -(-len(start.points) // _CHECKED_ROWS)), start.scaling
-    curve = solution.params[None, likelihood.parameters["curve"]]
+    curve = params[:, parameters["curve"]]
     fitted = start.relation.heights(curve, list(start.points.coords[:-1, rows]))[0]
-    called = function.called(
-        values[: len(function.names)], list(solution.problem.data.values[:-1, rows])
-    )
-    spread = start.points.spread[-1]
-    scatter = max(
-        start.scatter, min(np.sqrt(start.points.mean_variance[-1]), 0.1 * spread), 1e-7 * spread
-    )
+    values = parameters.blocks["curve"].values({"curve": curve})
+    called = function.called(np.ravel(values), list(problem.data.values[:-1, rows]))
+    spread, errors = whole.points.spread[-1], np.sqrt(whole.points.mean_variance[-1])
+    scatter = max(whole.start.scatter, min(errors, 0.1 * spread), 1e-7 * spread)
     allowed = _STRAY * scatter + 1e-9 * np.abs(fitted)
     return bool(
         (

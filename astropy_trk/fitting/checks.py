@@ -8,10 +8,12 @@ from ..data.dataset import Dataset
 from ..modeling.function import ModelFunction
 from .options import Options, SlopChoice
 
-__all__ = ["check_defined", "check_enough", "check_size"]
+__all__ = ["check_defined", "check_enough", "check_shared", "check_size"]
 
 # A Jacobian of this many entries takes 1.6 GB.
 MAX_PARAMETERS, MAX_ENTRIES = 1_000, 200_000_000
+# The most numbers of systematics that are not blocks, and the entries of their loadings.
+MAX_BORDER, MAX_LOADINGS = 3_000, 50_000_000
 
 
 def check_size(function: ModelFunction, data: Dataset) -> None:
@@ -23,10 +25,11 @@ def check_size(function: ModelFunction, data: Dataset) -> None:
         )
 
 
-def check_enough(function: ModelFunction, data: Dataset, slop: SlopChoice) -> None:
-    count, needed = int(data.detected.sum()), len(function.free) + int(slop.fitted.any())
+def check_enough(function: ModelFunction, data: Dataset, slop: SlopChoice, size: int) -> None:
+    """``size`` counts the free parameters, of all the groups."""
+    count, needed = int(data.detected.sum()), size + int(slop.fitted.any())
     if count < needed:
-        what = f"{len(function.free)} free parameters{' and the slop' if slop.fitted.any() else ''}"
+        what = f"{size} free parameters{' and the slop' if slop.fitted.any() else ''}"
         raise ValueError(
             f"There are too few points: {what} need at least {needed}, not counting limits or "
             f"masked rows, but there are {count}."
@@ -35,6 +38,43 @@ def check_enough(function: ModelFunction, data: Dataset, slop: SlopChoice) -> No
         for name, (low, high) in zip(data.names, function.extent):
             if low == high:
                 raise ValueError(f"All {name} are equal, so they cannot determine a relation.")
+
+
+def check_shared(
+    function: ModelFunction, data: Dataset, options: Options, slop: SlopChoice
+) -> None:
+    """Refuse what cannot be combined with the errors that rows share."""
+    if data.shared is None:
+        return
+    if not (data.has_errors.any() or slop.scattered.any()):
+        raise ValueError("systematics need error bars or slop too, for each row's own scatter.")
+    if (
+        min(data.shared.axes, default=len(data.names)) < len(data.names) - 1
+        and not function.is_pointwise()
+    ):
+        raise ValueError(
+            "The model's value at one x depends on the others, as with convolve_models, so "
+            "systematics and x_cov cannot shift x."
+        )
+    size = data.shared.border_size
+    if size > MAX_BORDER or size * len(data) > MAX_LOADINGS:
+        raise ValueError(
+            f"Besides those that have the most labels, the systematics have {size:,} numbers. "
+            f"The limits are {MAX_BORDER:,}, and {MAX_LOADINGS:,} for rows times numbers."
+        )
+    clashes = {
+        "limits": data.limit is not None,
+        "asymmetric error bars": data.is_asymmetric,
+        "slop='asymmetric'": slop.asymmetric,
+        "tails": options.has_tails,
+        "point_weights": data.weights is not None,
+    }
+    for axis in data.shared.matrices:
+        for name in (name for name, is_given in clashes.items() if is_given):
+            raise ValueError(
+                f"A dense {data.names[axis][0]}_cov cannot be given with {name}, since it "
+                "describes all the rows as one Gaussian. Give what they share as systematics."
+            )
 
 
 def check_defined(data: Dataset, options: Options, scattered: Array) -> None:

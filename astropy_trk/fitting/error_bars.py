@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..likelihood.compose import compose
 from ..likelihood.posterior import Posterior
 from ..likelihood.solution import Solution
 from ..likelihood.statistics import STATISTICS
@@ -33,14 +34,20 @@ def least_chi2(solution: Solution) -> float:
         and not (len(problem.slop.axes) or problem.priors)
     ):
         return float(solution.minimum.value[0])
-    if points.limit is not None and fitted.relation.is_pointwise:
-        problem = problem.with_points(points := points.detections)
+    if points.limit is not None:
+        # Limits count for nothing, and some have no error bar.
+        points = replace(
+            points,
+            variance=np.where(points.is_detection, points.variance, points.has_errors[:, None]),
+            weights=points.row_weights * points.is_detection,
+            limit=None,
+        )
+        problem = problem.with_points(points)
     curve = fitted.parameters.blocks["curve"]
     no_slop = Block("slop", np.zeros(points.n_axes), free=False)
     parameters = ParameterSet([curve, no_slop])
-    bare = TangentLikelihood(
-        replace(problem, uncertain=points.has_errors), parameters, STATISTICS["chi2"]
-    )
+    problem = replace(problem, uncertain=points.has_errors, parameters=parameters)
+    bare = compose(TangentLikelihood(problem, parameters, STATISTICS["chi2"]))
     posterior = Posterior(bare, parameters.lower, parameters.upper)
     start = parameters.start[None].copy()
     start[0, parameters["curve"]] = solution.params[fitted.parameters["curve"]]
@@ -50,6 +57,6 @@ def least_chi2(solution: Solution) -> float:
     if not np.isfinite(found.value[0]):
         # A row with no error in y lies where the curve never reaches.
         return np.nan
-    if points.limit is None and points.is_gaussian:
+    if points.is_gaussian:
         return max(float(found.value[0]), 0.0)
-    return float(points.total(np.where(points.is_detection, bare.pulls(found.params)[0] ** 2, 0.0)))
+    return float(points.total(bare.pulls(found.params)[0] ** 2))

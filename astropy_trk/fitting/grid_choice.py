@@ -11,16 +11,19 @@ from ..data.dataset import Dataset
 from ..likelihood.solution import Solution
 from ..modeling.function import ModelFunction
 from ..parameters.blocks import TAILS_RANGE
+from ..parameters.parameter_set import Parameter
 from .checks import check_enough
 from .grid_axes import check_size, default_count, read_axis
 from .optimum import fit_optimum
 from .options import Options, choose_slop
 from .record import Fit
+from .separate import read_separate
 
 __all__ = ["GridChoice", "choose_grid"]
 
 # The half-width of a window, in standard deviations, and how many widths a zoom may add to it.
 _WINDOW, _GROWTH = 6.0, 10.0
+_FEW_AXES = 3
 
 
 class GridChoice(NamedTuple):
@@ -52,14 +55,22 @@ def choose_grid(
     choices[slop] = data.width_units[-1], 0.0, np.inf
     if options.tails == "fit":
         choices["tails"] = None, *TAILS_RANGE
-    specs = dict(grid or dict.fromkeys(free))
+    named = [Parameter(name, None, "free", "curve") for name in [*free, slop]]
+    separate = read_separate(options.separate, data, function, named)
+    shared = [name for name in free if name not in separate.varying]
+    choices, free = separate.spread(choices), [own for name in free for own in separate.names(name)]
+    # Many groups' own parameters are optimised in each cell.
+    specs = separate.spread(
+        grid or dict.fromkeys(free if len(free) <= _FEW_AXES else shared or free)
+    )
+    has_slop = slop in options.separate or slop in specs
     for name in specs.keys() - choices.keys():
         state = "is fixed or tied" if name in function.names else "is not a parameter of this fit"
         raise ValueError(f"grid names '{name}', which {state}. The choices are {list(choices)}.")
     if not specs:
         raise ValueError("There is nothing to fit: every parameter is fixed or tied.")
     check_size(specs)
-    options = replace(options, statistic="d05" if slop in specs else "chi2")
+    options = replace(options, statistic="d05" if has_slop else "chi2")
 
     given: dict[str, Array] = {}
     for name, spec in specs.items():
@@ -74,7 +85,7 @@ def choose_grid(
     if len(given) == len(specs):
         return GridChoice(options, given, stated, allowed, stated, None)
 
-    check_enough(function, data, choose_slop(options, data))
+    check_enough(function, data, choose_slop(options, data), len(free))
     ranges = {name: _ends(axis) for name, axis in given.items()}
     first = fit_optimum(function, data, options, maxiter, {"bound", "limit"}, ranges)
     axes = {

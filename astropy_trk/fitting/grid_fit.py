@@ -11,10 +11,11 @@ from .._typing import Array
 from ..data.dataset import Dataset
 from ..grid.cells import GridCells
 from ..grid.grid import NEGLIGIBLE, Grid, quadrature_weights, zoom
+from ..likelihood.methods import solve
 from ..likelihood.posterior import Posterior
 from ..likelihood.solution import first_starts
 from ..likelihood.tangent.likelihood import TangentLikelihood
-from ..likelihood.tangent.solve import TangentSolution, solve_tangent, tangent_likelihood
+from ..likelihood.tangent.solve import TangentSolution, tangent_likelihood
 from ..modeling.form import plane_coefficients
 from ..modeling.function import ModelFunction
 from ..optimize.newton import CLOSE_ENOUGH, Minima, minimise
@@ -59,21 +60,27 @@ def fit_grid(
         problem = assemble(function, data, choice.options, maxiter, ranges, guess)
         likelihood = tangent_likelihood(problem)
         posterior, start, shortcut = Posterior.of(likelihood), first_starts(likelihood)[:1], None
-        if likelihood.is_least_squares and not function.tied:
+        if (
+            isinstance(likelihood, TangentLikelihood)
+            and likelihood.is_least_squares
+            and not function.tied
+        ):
             shortcut = partial(_least_squares, function, likelihood)
         cells = GridCells(posterior, names, start[0], allowed, progress, shortcut)
-        if cells.profiled.any():
-            cells = replace(cells, anchor=solve_tangent(problem).params)
+        solved = None
+        if cells.profiled.any() or problem.pooled is not problem:
+            solved = solve(problem, "tangent")
+            cells = replace(cells, anchor=solved.params)
         requested = refined = cells.fill(list(choice.axes.values()))
         minima = _minima(cells, requested, refine)
         best, ignored = minima.best(), {"bound", "limit"} | (set() if refine else {"convergence"})
-        optimum = assess(
-            function, choice.options, TangentSolution(posterior, best, not refine), ignored
-        )
+        found = solved or TangentSolution(posterior, best, False)
+        found = replace(found, posterior=posterior, minimum=best, rough=not refine)
+        optimum = assess(function, choice.options, found, ignored)
         if not (problem.assumed_variance and best.value[0] < 0.99 * posterior(start)[0]):
             break
         # Without error bars the first fit set the posterior's width, so start again from this one.
-        guess = optimum.record.values[function.free]
+        guess = optimum.record.values[optimum.record.free_in_curve]
     # The first fit had no axes to follow, so its coordinates cope with any correlation.
     first = choice.first
     if (
@@ -164,10 +171,10 @@ def _with_warnings(optimum: Fit, fit: GridFit, natural: Array, resolved: bool) -
             inner, reached = sign * (bound - axis[end]) > slack, abs(values[i] - axis[end]) <= slack
             cut[i] |= inner and marginal[end] > _CUT_OFF * marginal.max()
             on_edge[i] |= inner and reached
-            on_bound[i] |= reached and not inner and names[i] in optimum.function.names
+            on_bound[i] |= reached and not inner and record.index(names[i]) in record.in_curve
 
     warnings = {}
-    if record.data.detected.sum() < len(optimum.function.free):
+    if record.data.detected.sum() < len(record.free_in_curve):
         warnings["degeneracy"] = (
             "There are fewer points than parameters, so the minimum is not unique."
         )

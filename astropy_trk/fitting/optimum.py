@@ -45,7 +45,7 @@ def _is_pinned(solution: Solution) -> bool:
     ):
         return False
     variance = (
-        points.variance[-1] + solution.likelihood.slop_variances(solution.params[None])[0, -1]
+        points.variance[-1] + solution.likelihood.scatter(solution.params[None]).variances[-1]
     )
     return bool(variance.mean() > _PINNED**2 * variance.min() and problem.slop.fitted.any())
 

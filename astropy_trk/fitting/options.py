@@ -28,6 +28,8 @@ class Options:
     priors: Any = None
     tails: Any = None
     n_gaussians: int | None = None
+    # From the call, and not the constructor.
+    separate: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.statistic not in STATISTICS:

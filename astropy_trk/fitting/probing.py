@@ -32,6 +32,7 @@ _FAR = 100.0
 _BETTER = 0.5
 # Over a turn of this many radians, a plane's likelihood is as good as quadratic.
 _SLIGHT_TURN = 0.05
+_MOST_GROUPS = 20
 
 
 class Probe(NamedTuple):
@@ -58,7 +59,9 @@ def probe(solution: Solution, found: Uncertainty) -> Probe:
         or solution.minimum.at_prior_edge
     ):
         return Probe({}, [])
-    names = parameters.free_names[: curve.stop]
+    # Of many groups' own parameters, a few stand for the rest.
+    chosen = np.unique(parameters.places("curve")[:_MOST_GROUPS])
+    names = [parameters.free_names[place] for place in chosen]
     rows = [parameters.names.index(name) for name in names]
     stds = np.sqrt(found.covariance.diagonal())[rows]
     moves = np.nan_to_num(found.factors[rows] @ found.root / stds[:, None])
@@ -77,11 +80,11 @@ def probe(solution: Solution, found: Uncertainty) -> Probe:
         skewed = is_known & (ratios < _MISLEADING[0]).any(axis=0)
         return Probe({}, np.array(names)[skewed].tolist())
     is_suspect = np.where(is_known, _outside(ratios, _SUSPECT), found.undetermined[rows])
-    sizes, guess = np.abs(found.values[rows]), np.abs(problem.guess)
+    sizes, guess = np.abs(found.values[rows]), np.abs(problem.guess[chosen])
     is_suspect |= (_PROBE * stds > sizes) & (sizes > _GROWN * guess) & (guess > 0)
     result = Probe({}, [])
     for place in np.flatnonzero(is_suspect).tolist():
-        path = _Profile(solution, found, place, moves[place], stds[place], values[0])
+        path = _Profile(solution, found, chosen[place], moves[place], stds[place], values[0])
         ends = [path.bracket(side) for side in (-1, 1)]
         if path.better is not None:
             return Probe({}, [], path.better)
@@ -111,7 +114,7 @@ class _Profile:
         std: float,
         least: float,
     ) -> None:
-        own = solution.likelihood.relation.reparametrisation
+        own = solution.problem.start.reparametrisation
         parameters = solution.likelihood.parameters
         self._posterior, self._best, self._least = solution.posterior, solution.params, least
         self._row, self._origin = np.zeros(parameters.size), own.origin[place]

@@ -15,6 +15,8 @@ from .options import Options
 
 __all__ = ["Fit", "FitRecord"]
 
+_LISTED = 30
+
 
 @dataclass(frozen=True)
 class FitRecord:
@@ -45,6 +47,19 @@ class FitRecord:
         return [parameter.name for parameter in self.parameters]
 
     @cached_property
+    def positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
+
+    @cached_property
+    def in_curve(self) -> Array:
+        """The positions of the model's parameters."""
+        return np.flatnonzero([p.block == "curve" for p in self.parameters])
+
+    @cached_property
+    def free_in_curve(self) -> Array:
+        return np.flatnonzero([p.block == "curve" and p.state == "free" for p in self.parameters])
+
+    @cached_property
     def stds(self) -> Array:
         return np.sqrt(self.covariance.diagonal())
 
@@ -59,9 +74,10 @@ class FitRecord:
         return " ".join(map(str, self.warnings))
 
     def index(self, name: str) -> int:
-        if name not in self.names:
-            raise KeyError(f"'{name}' is not in this fit. The choices are {self.names}.")
-        return self.names.index(name)
+        if name not in self.positions:
+            choices = f"{self.names[:_LISTED]}{' and more' * (len(self.names) > _LISTED)}"
+            raise KeyError(f"'{name}' is not in this fit. The choices are {choices}.")
+        return self.positions[name]
 
     def unit(self, name: str) -> object:
         return self.parameters[self.index(name)].unit

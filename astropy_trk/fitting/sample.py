@@ -7,7 +7,7 @@ from astropy import units as u
 
 from .._typing import Array
 from ..modeling.structure import leaves
-from ..parameters.angle_prior import AnglePrior
+from ..parameters.angle_prior import AnglePrior, GroupedAnglePrior
 from ..sampling.driver import Samples, sample_posterior
 from .record import Fit
 
@@ -18,10 +18,10 @@ def sample(fit: Fit, **settings: Any) -> tuple[Fit, Samples]:
     """Return the fit, with the posterior's covariance and warnings, and the samples."""
     solution, record = fit.solution, fit.record
     problem, parameters = solution.problem, solution.likelihood.parameters
-    own, names = problem.start.relation.reparametrisation, parameters.free_names
+    own, names = problem.start.reparametrisation, parameters.free_names
     bounded = {n for n, width in zip(names, own.upper - own.lower) if np.isfinite(width)}
     confined = bounded | problem.priors.single.keys()
-    angles = AnglePrior(
+    angles = (AnglePrior if problem.data.groups is None else GroupedAnglePrior)(
         parameters,
         problem.start.relation,
         solution.params,

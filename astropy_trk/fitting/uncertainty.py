@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._typing import Array
+from ..likelihood.groups.freedom import restored_freedom
 from ..likelihood.solution import Solution
 from ..optimize.covariance import Covariance, invert_hessian
 
@@ -38,12 +39,8 @@ def estimate_uncertainty(solution: Solution) -> Uncertainty:
     fitted = np.zeros(len(params), bool)
     fitted[minimum.index] = True
     on_bound = fitted & ((params <= posterior.lower) | (params >= posterior.upper))
-    inside = ~on_bound[minimum.index]
-    index, hessian = minimum.index[inside], minimum.hessian[0][inside][:, inside]
-    inflation = _inflation(solution)
-    trust = np.where(
-        posterior.likelihood.parameters.mask("curve")[index], (inflation or 1.0) ** -0.5, 1.0
-    )
+    (hessian, index), (inflation, factors) = solution.interior, _inflations(solution)
+    trust = np.where(factors[index] == 0, 1.0, factors[index]) ** -0.5
     trust = np.nan_to_num(trust * trust[:, None], nan=1.0)
     is_ready = solution.rough or minimum.at_prior_edge or solution.is_hessian_final
     if len(index) and (not is_ready or (posterior.prior is not None and not minimum.at_prior_edge)):
@@ -72,23 +69,41 @@ def degrees_of_freedom(solution: Solution) -> float:
     return solution.problem.points.typical.count - solution.likelihood.parameters["curve"].stop
 
 
-def _inflation(solution: Solution) -> float:
-    """Return the factor on the curve's covariance, where the data themselves set its scale.
+def _inflations(solution: Solution) -> tuple[float, Array]:
+    """Return the factor on the curve's covariance, and that on each coordinate's variance.
 
     The fitted curve is closer to the points than the true one, so the likeliest scatter is too
-    small. This is the textbook's n - p in place of n.
+    small. This is the textbook's n - p in place of n. A group with its own slop has its own n.
     """
     problem, likelihood, dof = solution.problem, solution.likelihood, degrees_of_freedom(solution)
+    points, parameters = problem.points, likelihood.parameters
+    factors, whole = np.ones(parameters.size), 1.0
     if problem.assumed_variance is not None:
-        return likelihood.deviance(solution.params[None])[0] / dof if dof > 0 else np.nan
-    if not problem.slop.fitted.any():
-        return 1.0
-    points, slop = problem.points, likelihood.parameters["slop"]
-    squares = points.typical.count
-    if not (solution.params > solution.posterior.lower)[slop].any():
-        pulls = likelihood.pulls(solution.params[None])[0]
-        squares = min(float(points.total(np.where(points.is_typical, pulls**2, 0.0))), squares)
-    return max(squares / max(dof, 1.0), 1.0)
+        whole = likelihood.deviance(solution.params[None])[0] / dof if dof > 0 else np.nan
+    if problem.assumed_variance is not None or not problem.slop.fitted.any():
+        factors[parameters["curve"]] = whole
+        return whole, factors
+    has_slop = (solution.params > solution.posterior.lower)[parameters.places("slop")].any(axis=1)
+    group = (
+        problem.data.groups.index
+        if len(has_slop) > 1 and problem.data.groups
+        else 0 * points.is_typical
+    )
+    weights = points.row_weights * points.is_typical
+    counts = np.bincount(group, weights)
+    squares = counts - restored_freedom(problem)
+    if not has_slop.all():
+        pulls = np.where(points.is_typical, likelihood.pulls(solution.params[None])[0], 0.0)
+        squares = np.where(
+            has_slop, squares, np.fmin(np.bincount(group, weights * pulls**2), squares)
+        )
+    factors[parameters["curve"]] = whole = max(squares.sum() / max(dof, 1.0), 1.0)
+    if len(has_slop) > 1:
+        places = parameters.places("curve")
+        own = places[:, np.ptp(places, axis=0) > 0]
+        spare = counts - own.shape[1] - (places.shape[1] - own.shape[1]) * counts / counts.sum()
+        factors[own] = np.maximum(squares / np.maximum(spare, 1.0), 1.0)[:, None]
+    return whole, factors
 
 
 def _propagate(solution: Solution, local: Covariance, index: Array) -> tuple[Array, ...]:

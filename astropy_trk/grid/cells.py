@@ -17,6 +17,8 @@ __all__ = ["GridCells"]
 _ZOOM_WORK, _ZOOM_CELLS = 1e8, 3_000_000
 # The cells in a block, which is also the least that a zoom may have: plain, and with profiling.
 _BLOCK, _PROFILED_BLOCK = 20_000, 3000
+# The entries of the Hessians of one block.
+_HESSIAN_ENTRIES = 3e6
 # Optimising in a cell costs about this many evaluations.
 _PROFILE_COST = 30
 
@@ -50,7 +52,8 @@ class GridCells:
         """The largest grid that a zoom can afford."""
         work = self.posterior.likelihood.cost
         work = max(work, _PROFILE_COST) * _PROFILE_COST if self.profiled.any() else work
-        return int(np.clip(_ZOOM_WORK / work, self._block, _ZOOM_CELLS))
+        fewest = _PROFILED_BLOCK if self.profiled.any() else _BLOCK
+        return int(np.clip(_ZOOM_WORK / work, fewest, _ZOOM_CELLS))
 
     def fill(self, axes: list[Array]) -> Grid:
         return fill(self, axes, self.progress, self._block)
@@ -72,11 +75,12 @@ class GridCells:
         if self.shortcut is not None and not self.profiled.any():
             deviance, prior = self.shortcut(dict(zip(self.names, mesh)))
         else:
-            dense, penalty = np.broadcast_arrays(*mesh), self.posterior.prior
+            dense = np.broadcast_arrays(*mesh)
             params = self.params(np.stack(dense, axis=-1).reshape(-1, len(mesh)))
             params = self._profile(params) if self.profiled.any() else params
             deviance = self.posterior.likelihood.deviance(params).reshape(dense[0].shape)
-            prior = None if penalty is None else penalty.function(params).reshape(deviance.shape)
+            prior = self.posterior.penalty(params)
+            prior = None if prior is None else prior.reshape(deviance.shape)
         for axis, (low, high) in zip(mesh, self.bounds):
             if (outside := (axis < low) | (axis > high)).any():
                 deviance = np.where(outside, np.inf, deviance)
@@ -84,7 +88,9 @@ class GridCells:
 
     @property
     def _block(self) -> int:
-        return _PROFILED_BLOCK if self.profiled.any() else _BLOCK
+        if not self.profiled.any():
+            return _BLOCK
+        return int(np.clip(_HESSIAN_ENTRIES / self.profiled.sum() ** 2, 1, _PROFILED_BLOCK))
 
     def _locate(self, name: str, values: Array) -> tuple[int, Array]:
         found = self.posterior.likelihood.parameters.locate(name, values)

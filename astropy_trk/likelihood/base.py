@@ -1,10 +1,10 @@
 """The interface that every likelihood has, and the parts of it that they all share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from .._typing import Array
 from ..data.points import Points
 from ..data.split_normal import split_deviates, split_widths
 from ..modeling.relation import Relation
+from ..parameters.groups import GroupedBlock
 from ..parameters.parameter_set import ParameterSet
 from .ellipse import Ellipse, Projection, Tangent
 from .problem import Problem
@@ -22,17 +23,20 @@ from .statistics import Statistic
 __all__ = ["LOG_2PI", "Likelihood", "Penalty"]
 
 LOG_2PI = np.log(2 * np.pi)
-# Entries in each temporary array, so that a block's working set stays in the cache.
-_BLOCK = 16_000
 # The asymmetry, on a unit diagonal, that shows a differenced Hessian to be unsound.
 _LOPSIDED = 0.03
 
 
 class Penalty(NamedTuple):
-    """-2 ln of a prior for (K, n) vectors, and the mask of the coordinates that it reads."""
+    """-2 ln of a prior, as a sum of pieces that each read only a few coordinates."""
 
+    # Maps (K, n) vectors to the (K, pieces) values.
     function: Callable[[Array], Array]
-    reads: Array
+    # (pieces, m): what each reads. No coordinate appears in two columns.
+    places: Array
+
+    def __call__(self, params: Array) -> Array:
+        return self.function(params).sum(axis=1)
 
 
 @dataclass(frozen=True)
@@ -43,16 +47,24 @@ class Likelihood(ABC):
     constants. `log_prob` is normalised, in the data's own units.
     """
 
-    method: ClassVar[str]
-    # The ends of each step to try in differencing the gradient, in standard deviations.
-    hessian_steps: ClassVar[tuple[tuple[float, float], ...]] = ((3e-3, 0.0), (0.0, -3e-3))
     problem: Problem
     parameters: ParameterSet
     statistic: Statistic
 
+    @property
     @abstractmethod
-    def _terms(self, params: Array, coefficients: Array, points: Points) -> Array:
-        """Return the (K, N) terms of some rows, given the relation's coefficients."""
+    def method(self) -> str: ...
+
+    @abstractmethod
+    def terms(self, params: Array, shifts: Array | None = None) -> Array:
+        """Return each row's term. Their sum, with the rows' weights, is the deviance.
+
+        Each vector sees the data less its own part of the (k, K, N) ``shifts``.
+        """
+
+    @abstractmethod
+    def deviance(self, params: Array) -> Array:
+        """Return the (K,) totals, which are +inf where the likelihood is undefined."""
 
     @abstractmethod
     def derivatives(self, params: Array, index: Array) -> Derivatives:
@@ -62,7 +74,7 @@ class Likelihood(ABC):
         """
 
     @abstractmethod
-    def _constants(self, params: Array) -> tuple[Any, Any]:
+    def constants(self, params: Array) -> tuple[Any, Any]:
         """Return what each row's term lacks: for the units of the data, and to be normalised."""
 
     @abstractmethod
@@ -92,9 +104,32 @@ class Likelihood(ABC):
         return int(self.parameters.free.sum()) + (self.problem.assumed_variance is not None)
 
     @property
-    def own_prior(self) -> Penalty | None:
-        """A weak prior that the method needs, and that is no part of the reported likelihood."""
-        return None
+    def plain(self) -> "Likelihood":
+        """The likelihood of one group's independent rows, from which this one is composed."""
+        return self
+
+    @property
+    def has_jumps(self) -> bool:
+        """Whether tangents must be searched for, so that points can switch between them."""
+        return False
+
+    @property
+    def hessian_steps(self) -> tuple[tuple[float, float], ...]:
+        """The ends of each step to try in differencing the gradient, in standard deviations."""
+        return (3e-3, 0.0), (0.0, -3e-3)
+
+    @property
+    def columns(self) -> Array:
+        """The (m, N) places of the coordinates that each row reads, or (m, 1) if all read all."""
+        return np.arange(self.parameters.size)[:, None]
+
+    def changed(self, **fields: Any) -> Self:
+        """Return the likelihood with other values of the fields of `plain`."""
+        return replace(self, **fields)
+
+    def penalties(self, *, sampled: bool) -> list[Penalty]:
+        """Return the weak priors that the method needs, which are no part of the likelihood."""
+        return []
 
     @cached_property
     def noise(self) -> float:
@@ -104,20 +139,6 @@ class Likelihood(ABC):
         signal = (np.abs(points.coords[-1]) + points.spread[-1]) ** 2 / variance
         return float(1e-15 * getattr(self.relation, "rounding", 1.0) ** 0.5 * np.sqrt(signal.sum()))
 
-    def terms(self, params: Array) -> Array:
-        """Return each row's term. Their sum, with the rows' weights, is the deviance."""
-        coefficients = self.coefficients(params)
-        parts = [self._terms(params, coefficients, points) for points in self._chunks]
-        return np.concatenate(parts, axis=-1)
-
-    def deviance(self, params: Array) -> Array:
-        """Return the (K,) totals, which are +inf where the likelihood is undefined."""
-        coefficients, total = self.coefficients(params), np.zeros(len(params))
-        for rows, points in self._blocks(len(params), 1):
-            total[rows] += points.total(self._terms(params[rows], coefficients[:, rows], points))
-        total[~np.isfinite(total)] = np.inf
-        return total
-
     def information(self, params: Array, index: Array) -> Array:
         """Return the Hessian from which the covariance of one vector's ``index`` is taken.
 
@@ -125,7 +146,7 @@ class Likelihood(ABC):
         by differencing the gradient.
         """
         _, gradient, hessian = (part[0] for part in self.derivatives(params[None], index))
-        places = np.flatnonzero(self._inexact[index] & (hessian.diagonal() != 0))
+        places = np.flatnonzero(self.inexact[index] & (hessian.diagonal() != 0))
         if not len(places):
             return hessian
         unit, moved, parameters = (
@@ -149,7 +170,7 @@ class Likelihood(ABC):
 
     @property
     @abstractmethod
-    def _inexact(self) -> Array:
+    def inexact(self) -> Array:
         """The mask of the coordinates among which `information` must complete the Hessian."""
 
     def minus2lnl(self, params: Array) -> float:
@@ -157,7 +178,7 @@ class Likelihood(ABC):
         deviance, assumed = self.deviance(params[None])[0], self.problem.assumed_variance
         if assumed is not None:
             return float(deviance * assumed * self.problem.start.scaling.unit[-1] ** 2)
-        return float(deviance + np.sum(self.points.row_weights * self._constants(params)[0]))
+        return float(deviance + np.sum(self.points.row_weights * self.constants(params)[0]))
 
     def log_prob(self, params: Array) -> float:
         """Return one vector's ln L: the density of the data, in their own units."""
@@ -165,7 +186,39 @@ class Likelihood(ABC):
         if self.problem.assumed_variance is not None:
             # The variance is then in effect one more parameter, at its own best value.
             return float(-0.5 * count * (np.log(value / count) + LOG_2PI + 1))
-        return float(-0.5 * (value + np.sum(self.points.row_weights * self._constants(params)[1])))
+        return float(-0.5 * (value + np.sum(self.points.row_weights * self.constants(params)[1])))
+
+    def output_normalisation(self, params: Array) -> float:
+        """Return what -deviance / 2 lacks to be ln of a density in the output."""
+        points, constant = self.points, LOG_2PI + 2 * np.log(self.problem.start.scaling.unit[-1])
+        if self.statistic.name == "chi2":
+            # With x errors V depends on the slope, but chi-squared leaves that out: so must this.
+            constant = constant + np.log(self.tangents(params[None])[1].variance).ravel()
+        return float(-0.5 * points.total(np.where(points.is_detection, constant, 0.0)))
+
+    def width_terms(self, projection: Projection) -> Any:
+        """Return what each row's term charges for its width, as a Gaussian's does ln V."""
+        return np.log(projection.variance)
+
+    def at_measured(self, params: Array) -> Projection:
+        """Return the ellipses as seen along the curve's normal at the measured inputs."""
+        slopes = self.problem.start.slopes(params[:, self.parameters["curve"]])
+        return self.ellipse(params, self.points).project(slopes)
+
+    def shift_precision(self, params: Array) -> Array:
+        """Return the (k, k, K, N) information that each row is expected to have on its shift."""
+        projection, points = self.at_measured(params), self.points
+        *normal, variance = np.broadcast_arrays(
+            *projection.normal, projection.variance, params[:, :1], points.coords[-1]
+        )[:-2]
+        share = points.row_weights * points.is_detection
+        if (nu := self.scatter(params).nu) is not None:
+            share = share * (nu + 1) / (nu + 3)
+        return (
+            np.array(normal)
+            * np.array(normal)[:, None]
+            * np.where(share > 0, share / variance, 0.0)
+        )
 
     def pulls(self, params: Array) -> Array:
         """Return each residual from its tangent, in standard deviations."""
@@ -181,21 +234,23 @@ class Likelihood(ABC):
     def simulate(self, params: Array, inputs: Array, random: np.random.Generator) -> Array:
         """Return (k, N) measurements like the data, of objects with these true inputs."""
         data, points, scatter = self.problem.data, self.points, self.scatter(params[None])
-        heights = self.relation.heights(params[None, self.parameters["curve"]], list(inputs))
+        heights = self.problem.start.heights(params[None, self.parameters["curve"]], inputs)
+        widths = np.sqrt(points.variance)
+        unit = self.problem.start.scaling.unit[:, None]
+        bars = (data.minus / unit, data.plus / unit) if data.is_asymmetric else (widths, widths)
         errors, deviates = random.standard_normal((2, *points.coords.shape))
-        if data.correlations:
+        if points.cross:
             matrix = np.tile(np.eye(points.n_axes), (len(points), 1, 1))
-            for (i, j), correlation in data.correlations.items():
-                matrix[:, i, j] = matrix[:, j, i] = correlation
+            for (i, j), covariance in points.cross.items():
+                matrix[:, i, j] = matrix[:, j, i] = np.nan_to_num(
+                    covariance / widths[i] / widths[j]
+                )
             errors = np.einsum("nij,jn->in", np.linalg.cholesky(matrix), errors)
         factors = 1.0 if points.slop_factor is None else points.slop_factor
         asymmetry = 0.0 if scatter.asymmetry is None else np.array(scatter.asymmetry)[:, 0]
-        widths = split_widths(np.array(scatter.variances)[:, 0] * factors, asymmetry)
+        slop = split_widths(np.array(scatter.variances)[:, 0] * factors, asymmetry)
         # Error bars say where the truth lies about the measurement, hence the sign.
-        noise = split_deviates(deviates, *widths)
-        noise -= (
-            split_deviates(errors, data.minus, data.plus) / self.problem.start.scaling.unit[:, None]
-        )
+        noise = split_deviates(deviates, *slop) - split_deviates(errors, *bars)
         if scatter.nu is not None:
             noise *= np.sqrt(scatter.nu[0] / random.chisquare(scatter.nu[0, 0], len(points)))
         return np.vstack([inputs, np.broadcast_to(heights, inputs[:1].shape)]) + noise
@@ -204,24 +259,33 @@ class Likelihood(ABC):
         return self.relation.coefficients(params[:, self.parameters["curve"]])
 
     def slop_variances(self, params: Array) -> Array:
-        """Return the (K, axes) variances of the slop."""
-        variances = params[:, self.parameters["slop"]]
+        """Return the (K, axes) variances of the slop, in a fit whose groups share them."""
+        return self._on_axes(params[:, self.parameters["slop"]])
+
+    def _on_axes(self, variances: Array) -> Array:
         if self.statistic.scatter == "normal" and self.problem.log_scales is not None:
-            return variances[:, -1:] * np.exp(-2 * self.problem.log_scales)
+            return variances[..., -1:] * np.exp(-2 * self.problem.log_scales)
         return variances
+
+    def _by_row(self, params: Array, name: str) -> Array:
+        """Return a block's (K, 1, size) coordinates, or (K, N, size) if groups have their own."""
+        block, own = self.parameters.blocks[name], params[:, self.parameters[name]]
+        if isinstance(block, GroupedBlock) and (groups := self.problem.data.groups):
+            return own[:, block.places[groups.index]]
+        return own[:, None]
 
     def scatter(self, params: Array) -> Scatter:
         parameters = self.parameters
         asymmetry = params[:, parameters["asymmetry"]].T[:, :, None]
         return Scatter(
-            list(self.slop_variances(params).T[:, :, None]),
+            list(self._on_axes(self._by_row(params, "slop")).transpose(2, 0, 1)),
             list(asymmetry) if len(asymmetry) else None,
             1 / params[:, parameters["tails"]] if "tails" in parameters else None,
         )
 
     def ellipse(self, params: Array, points: Points) -> Ellipse:
         """Return the points' covariances, with the slop added."""
-        slops = self.slop_variances(params).T[:, :, None]
+        slops = self._on_axes(self._by_row(params, "slop")).transpose(2, 0, 1)
         variances: list[Any] = []
         for axis, (errors, slop) in enumerate(zip(points.variance, slops)):
             if slop.any():
@@ -232,29 +296,5 @@ class Likelihood(ABC):
                 variances.append(None if is_exact else errors)
         scales: Any = [1.0] * len(slops)
         if "scale" in self.parameters:
-            scales = list(np.exp(2 * params[:, self.parameters["scale"]]).T[:, :, None])
+            scales = list(np.exp(2 * self._by_row(params, "scale")).transpose(2, 0, 1))
         return Ellipse(variances, points.cross, scales)
-
-    @property
-    def _entries_per_row(self) -> int:
-        """How many numbers one row of one vector needs, in the largest temporary array."""
-        return 1
-
-    @cached_property
-    def _chunks(self) -> list[Points]:
-        return self._pieces(self.points, self._entries_per_row)
-
-    def _pieces(self, points: Points, entries: int) -> list[Points]:
-        """Split the rows so that a few vectors' worth of each piece makes a block."""
-        count = min(-(-len(points) * max(entries, 4) // _BLOCK), len(points))
-        if count == 1 or not self.relation.is_pointwise:
-            return [points]
-        edges = np.linspace(0, len(points), count + 1).astype(int)
-        return [points.take(slice(*ends)) for ends in zip(edges[:-1], edges[1:])]
-
-    def _blocks(self, count: int, depth: int) -> Iterator[tuple[slice, Points]]:
-        """Yield slices of ``count`` vectors with chunks of rows, for ``depth`` numbers an entry."""
-        step = max(_BLOCK // (len(self._chunks[0]) * self._entries_per_row * depth), 1)
-        for points in self._chunks:
-            for start in range(0, count, step):
-                yield slice(start, start + step), points

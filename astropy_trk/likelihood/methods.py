@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from .._typing import Array
 from ..modeling.relation import Plane
 from ..optimize.covariance import invert_hessian
+from .groups.solve import solve_groups
 from .integral.choice import latent_axes, non_gaussianity
 from .integral.solve import solve_integral
 from .integral.split_prior import input_doubt
@@ -33,18 +35,31 @@ _NEARLY_EXACT = 0.5
 # The inputs' Fisher information exceeds a Gaussian's by about this many times their distance from
 # one, at most. That excess is all that tells slop in x from slop in y on a line.
 _INFORMATION = 100.0
+# The share of a standard deviation over which the slopes are differenced.
+_NUDGE = 1e-3
 
 
 def solve(problem: Problem, method: str) -> Solution:
     """Fit by the named method, or by the one that suits the problem."""
-    methods, points = problem.statistic.methods, problem.points
+    if problem.data.groups is None:
+        return _solve(problem, method)
+    return solve_groups(problem, partial(_solve, method=method))
+
+
+def _solve(problem: Problem, method: str) -> Solution:
+    methods, points, sharing = problem.statistic.methods, problem.points, problem.sharing
+    # A few shifts of all the rows leave each row's own scatter as it was.
+    is_mixed = sharing is not None and not sharing.is_global
+    is_uncertain = (problem.uncertain | (problem.shifted & is_mixed))[:-1].any()
     if len(methods) == 1:
         # With several exact inputs there is nothing to integrate over.
         return METHODS[methods[0] if latent_axes(problem) else "tangent"](problem)
-    if method == "tangent" or not problem.uncertain[:-1].any() or problem.log_scales is not None:
+    if method == "tangent" or not is_uncertain or problem.log_scales is not None:
         return solve_tangent(problem)
     if method != "auto" or problem.n_gaussians or not isinstance(problem.start.relation, Plane):
         return METHODS["integral" if method == "auto" else method](problem)
+    if sharing is not None and not sharing.is_uniform:
+        return solve_integral(problem)
     if not problem.slop.fitted.any():
         return solve_tangent(problem)
     if points.cross:
@@ -70,38 +85,40 @@ def _overruling(formula: Solution) -> Solution | None:
         return None
     if extremes is not None and problem.slop.fitted.sum() > 1:
         # The integral lies among the extreme fits, and must be able to tell them apart.
-        gap = np.nanmax(
-            np.abs(formula.likelihood.coefficients(extremes)[1:].T - slopes) / stds, initial=0.0
-        )
+        gap = np.nanmax(np.abs(_plane_slopes(problem, extremes) - slopes) / stds, initial=0.0)
         if not gap > _OVERRULED:
             return None
         # Slop in x blurs the population's shape, which a line's output then shows the better.
-        points = problem.points.typical
+        points, coords = problem.points.typical, problem.start.within_groups(problem.points.coords)
         axes = latent_axes(problem) + [-1] * (points.n_axes == 2 and points.limit is None)
-        excess = _INFORMATION * non_gaussianity(points.coords[axes])
+        excess = _INFORMATION * non_gaussianity(coords[axes][:, problem.points.is_typical])
         gap *= np.sqrt(excess / (1 + excess) * rows / count)
         if not gap > _OVERRULED:
             return None
         rows = int(np.clip(rows * (3 * _OVERRULED / gap) ** 2, min(_FEWEST_ROWS, count), rows))
     for size in dict.fromkeys([rows if 2 * rows < count else count, count]):
-        integral = solve_integral(problem.with_points(problem.points.sample(size)))
+        integral = solve_integral(problem.sample(size))
+        is_whole = len(integral.problem.points) == count
         own, own_stds = _slopes(integral)
         gap = np.nanmax(np.abs(own - slopes) / own_stds, initial=0.0)
-        if not (integral.converged and gap > (_OVERRULED if size == count else _SUSPECT)):
+        if not (integral.converged and gap > (_OVERRULED if is_whole else _SUSPECT)):
             return None
+        if is_whole:
+            break
     return replace(integral, reason=f"the formula's slope lay {gap:.1f} sigma from it")
+
+
+def _plane_slopes(problem: Problem, params: Array) -> Array:
+    """Return the (K, inputs x groups) slopes of a plane."""
+    slopes = problem.start.each_coefficients(params[:, problem.parameters["curve"]])[1:]
+    return slopes.swapaxes(0, 1).reshape(len(params), -1)
 
 
 def _slopes(solution: Solution) -> tuple[Array, Array]:
     """Return a plane's slopes, and their standard deviations, which are NaN if they are held."""
-    posterior, minimum = solution.posterior, solution.minimum
-    relation = solution.likelihood.relation
-    assert isinstance(relation, Plane)
-    at, curve = minimum.params[0], solution.likelihood.parameters["curve"]
-    inside = ((at > posterior.lower) & (at < posterior.upper))[minimum.index]
-    root = invert_hessian(
-        minimum.hessian[0][inside][:, inside], minimum.index[inside], posterior.max_step
-    ).root
-    values, gradient, _ = relation.coefficient_derivatives(minimum.params[:, curve])
-    stds = np.linalg.norm(root[:, curve] @ gradient[:, 0, 1:], axis=0)
-    return values[0, 1:], np.where(stds > 0, stds, np.nan)
+    root = invert_hessian(*solution.interior, solution.posterior.max_step).root
+    slopes = _plane_slopes(
+        solution.problem, solution.params + _NUDGE * np.vstack([0 * solution.params, root])
+    )
+    stds = np.linalg.norm(slopes[1:] - slopes[0], axis=0) / _NUDGE
+    return slopes[0], np.where(stds > 0, stds, np.nan)

@@ -10,15 +10,18 @@ import numpy as np
 from .._typing import Array
 from ..data.points import Points
 from ..data.scaling import uninformative_rows
+from ..modeling.groups import GroupedStart
 from ..modeling.relation import Curve
 from ..modeling.start import Start
 from ..parameters.blocks import SlopBlock
+from ..parameters.groups import GroupedBlock
 from ..parameters.parameter_set import ParameterSet
 from ..parameters.priors import Priors
 from .statistics import Statistic
 
 if TYPE_CHECKING:
     from ..data.dataset import Dataset
+    from .shared.structure import Sharing
 
 __all__ = ["Problem", "Ranges"]
 
@@ -47,6 +50,9 @@ class Problem:
     maxiter: int
     # With neither error bars nor slop, every point was lent this variance.
     assumed_variance: float | None
+    # The axes on which rows share errors, and those errors, unless they have been taken out.
+    shifted: Array
+    sharing: "Sharing | None"
 
     @property
     def points(self) -> Points:
@@ -54,7 +60,7 @@ class Problem:
 
     @property
     def slop(self) -> SlopBlock:
-        block = self.parameters.blocks["slop"]
+        block = self.parameters.blocks["slop"].part(0)[0]
         assert isinstance(block, SlopBlock)
         return block
 
@@ -64,6 +70,57 @@ class Problem:
         names, priors = self.parameters.free_names, self.priors
         found = np.flatnonzero(self.start.unidentified).tolist()
         return np.array([i for i in found if not (priors.joint or names[i] in priors.single)], int)
+
+    @cached_property
+    def members(self) -> list[Array]:
+        """The rows of each group."""
+        return [] if self.data.groups is None else self.data.groups.members()
+
+    @cached_property
+    def parts(self) -> list["Problem"]:
+        return [self.part(number) for number in range(len(self.members))]
+
+    def part(self, number: int) -> "Problem":
+        """Return one group's own problem, without priors or shared errors."""
+        start, rows = self.start, self.members[number]
+        assert isinstance(start, GroupedStart)
+        return replace(
+            self,
+            data=self._ungrouped.take(rows),
+            start=start.part(number, rows),
+            guess=self.guess[start.places[number]],
+            parameters=self.parameters.part(number)[0],
+            priors=self.priors.on(()),
+            ranges={},
+            sharing=None,
+        )
+
+    @cached_property
+    def _ungrouped(self) -> "Dataset":
+        return replace(self.data, groups=None)
+
+    @property
+    def pooled(self) -> "Problem":
+        """The same problem, but with every slop shared by the groups."""
+        return self._pooled if isinstance(self.parameters.blocks["slop"], GroupedBlock) else self
+
+    @cached_property
+    def _pooled(self) -> "Problem":
+        parameters = self.parameters.with_block(self.slop)
+        ranges = {name: ends for name, ends in self.ranges.items() if name in parameters.names}
+        priors = self.priors.on(parameters.names)
+        return replace(self, parameters=parameters, priors=priors, ranges=ranges)
+
+    @cached_property
+    def independent(self) -> "Problem":
+        """The problem that is left once the errors that rows share are known."""
+        assert self.sharing is not None
+        return replace(self.with_points(self.sharing.independent(self.points)), sharing=None)
+
+    def sample(self, size: int) -> "Problem":
+        """Return the problem on about that many rows, if its rows can be taken apart."""
+        is_whole = self.data.groups is not None or self.sharing is not None
+        return self if is_whole else self.with_points(self.points.sample(size))
 
     def with_points(self, points: Points) -> "Problem":
         return replace(self, start=replace(self.start, points=points))

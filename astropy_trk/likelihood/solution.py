@@ -59,6 +59,19 @@ class Solution(ABC):
         return bool(self.minimum.predicted_decrease[0] < CLOSE_ENOUGH)
 
     @property
+    def interior(self) -> tuple[Array, Array]:
+        """The Hessian by the fitted coordinates that are not on a bound, and their places."""
+        index, posterior = self.minimum.index, self.posterior
+        inside = ((self.params > posterior.lower) & (self.params < posterior.upper))[index]
+        hessian = self.minimum.hessian[0]
+        return hessian if inside.all() else hessian[np.ix_(inside, inside)], index[inside]
+
+    @property
+    def pooled(self) -> "Solution":
+        """The fit with every slop shared by the groups, which chose the method and the scale."""
+        return self
+
+    @property
     def is_hessian_final(self) -> bool:
         """Whether the optimiser's last Hessian is already the information."""
         return False
@@ -103,7 +116,7 @@ class Solution(ABC):
 
     def rival_starts(self) -> Array | None:
         """Return the few starts that could lead to another mode, or None if any might."""
-        own = self.likelihood.relation.reparametrisation
+        own = self.problem.start.relation.reparametrisation
         unbounded = np.isinf([own.lower, own.upper]).all() and not self.problem.priors
         return (
             self.minimum.params[:0]
@@ -123,7 +136,7 @@ class Solution(ABC):
 def first_starts(likelihood: Likelihood) -> Array:
     """Return the first fit and the user's start, and under priors, their medians."""
     problem, parameters = likelihood.problem, likelihood.parameters
-    coordinates, own = problem.start.coordinates, likelihood.relation.reparametrisation
+    coordinates, own = problem.start.coordinates, problem.start.reparametrisation
     if problem.priors:
         values = own.to_model(coordinates[:1])
         for place, name in enumerate(parameters.free_names[: values.shape[1]]):
@@ -159,8 +172,8 @@ def asymmetric_starts(posterior: Posterior, symmetric: Array) -> tuple[Array, Ar
     tilts = _FIRST_ASYMMETRY * np.eye(len(present))[present]
     if isinstance(likelihood.relation, Plane):
         skew = np.mean(likelihood.pulls(symmetric[None])[0, likelihood.points.is_detection] ** 3)
-        normal = np.append(-likelihood.coefficients(symmetric[None])[1:], 1.0)
-        tilts = np.copysign(tilts, skew * normal)
+        normal = [np.mean(part) for part in likelihood.at_measured(symmetric[None]).normal]
+        tilts = np.copysign(tilts, skew * np.array(normal))
     else:
         tilts = np.concatenate([tilts, -tilts])
     starts = np.tile(symmetric, (max(len(tilts), 1), 1))

@@ -56,6 +56,9 @@ class RelationBuilder:
     guess: Array | None = None
     # Whether a first fit that has collapsed may be started again from elsewhere.
     may_restart: bool = True
+    # In a fit of groups, the parameters that each has its own of. The first fit is then the
+    # caller's to make, so a nonlinear model's coordinates are laid out about the guess itself.
+    separate: Array | None = None
 
     def build(self) -> Start:
         function, inputs = self.function, self.data.values[:-1]
@@ -63,7 +66,7 @@ class RelationBuilder:
         pointwise = flat or function.is_pointwise()
         if not pointwise:
             self._check_whole_grid()
-        if self._is_angled and not self.constrained[1]:
+        if self._is_angled and not self.constrained[1] and self.separate is None:
             return self._angled(*self._scaled(centred=True))
         if terms is not None and flat:
             return self._plane(*self._scaled(centred=True))
@@ -115,7 +118,7 @@ class RelationBuilder:
         lever = np.concatenate([[1.0], spread[:-1]])[:, None]
         linear, effects, unidentified = self._orthogonal(basis * lever, _degree_order(basis))
         is_free = basis.shape[1] == len(basis) and not (self.constrained | unidentified).any()
-        if is_free and self.uncertain_inputs:
+        if is_free and self.uncertain_inputs and self.separate is None:
             matrix = linear.matrix @ (effects * lever).T
             free = PlaneReparametrisation(
                 -matrix @ offset, matrix, basis, self.lower, self.upper, spread[-1] / spread[:-1]
@@ -158,7 +161,7 @@ class RelationBuilder:
 
         Returns them, their effects on the terms, their best values, and which have no effect.
         """
-        weights = self._weights(points, self.precision)
+        weights = self.weights(points, self.precision)
         design = terms @ effects
         again, orthogonal, unseen = self._orthogonal(
             design * weights[:, None], np.arange(effects.shape[1]), plain=design[points.is_typical]
@@ -205,10 +208,10 @@ class RelationBuilder:
         usable = usable if usable.any() else defined
         columns = slice(None) if usable.all() and pointwise else rows[usable]
         output, order = data.values[-1, usable], np.arange(len(guess))
-        soft = self._weights(points, None, usable)[usable]
+        soft = self.weights(points, None, usable)[usable]
         weights = soft
         if self.precision is not None:
-            weights = self._weights(points, self.precision, usable)[usable]
+            weights = self.weights(points, self.precision, usable)[usable]
 
         def residuals(weights: Array, most: int | None = None) -> Residuals:
             """With ``most``, only that many rows count, spread evenly along the first input."""
@@ -297,6 +300,8 @@ class RelationBuilder:
         A user's own start is left only if its fit has collapsed.
         """
         function, values = self.function, self.data.values[:, rows]
+        if self.separate is not None:
+            return guess, guess, False
         rough, restarted = misfit.minimum(guess, self.maxiter), False
         target = (values[-1] - np.average(values[-1], weights=factors**2)) * factors
         if self.may_restart and 0 < len(guess) < len(target):
@@ -340,7 +345,9 @@ class RelationBuilder:
         ``plain`` holds the effects without their weights. If the weights are very unequal, it
         sets each coordinate's unit, so that a move of one still shifts the curve by about one.
         """
-        moves, inverse, effects, empty = orthogonalise(effects, self.constrained, order, resolution)
+        moves, inverse, effects, empty = orthogonalise(
+            effects, self.constrained, order, resolution, self.separate
+        )
         if plain is not None and self.precision is not None:
             sizes = np.where(empty, 1.0, np.sqrt(((plain @ moves) ** 2).mean(axis=0)))
             moves, inverse, effects = moves / sizes, inverse * sizes[:, None], effects / sizes
@@ -351,7 +358,7 @@ class RelationBuilder:
         extent = (self.function.extent - scaling.centre[:-1, None]) / scaling.unit[:-1, None]
         return extent + (np.ptp(extent, axis=1, keepdims=True) == 0) * np.array([-1.0, 1.0])
 
-    def _weights(self, points: Points, precision: Array | None, rows: Array | None = None) -> Array:
+    def weights(self, points: Points, precision: Array | None, rows: Array | None = None) -> Array:
         """Return factors on the residuals, whose squares sum to one over ``rows``.
 
         Without a ``precision``, the median error stands in for the slop and the inputs' errors.

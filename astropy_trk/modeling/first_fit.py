@@ -34,7 +34,7 @@ def first_fit(builder: RelationBuilder, *, heavy_tails: bool) -> Start:
         ratio = (precision if previous is None else precision / previous)[start.points.is_typical]
         if ratio.max() < (_UNEQUAL**2 if previous is None else 10) * ratio.min():
             break
-        guess = start.relation.reparametrisation.to_model(start.coordinates[:1])[0]
+        guess = start.reparametrisation.to_model(start.coordinates[:1])[0]
         builder = replace(builder, precision=precision, guess=guess, may_restart=False)
         start = replace(builder.build(), restarted=start.restarted)
     return start

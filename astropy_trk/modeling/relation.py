@@ -34,6 +34,11 @@ class Relation:
         return True
 
     @property
+    def is_linear(self) -> bool:
+        """Whether the height is linear in the coordinates."""
+        raise NotImplementedError
+
+    @property
     def is_free_plane(self) -> bool:
         """Whether it can be any line or plane at all, so that `locate` works."""
         return isinstance(self.reparametrisation, PlaneReparametrisation)
@@ -66,6 +71,10 @@ class Plane(Relation):
 
     # The (k, P) derivatives of the coefficients, where they are linear in the coordinates.
     basis: Array | None = None
+
+    @property
+    def is_linear(self) -> bool:
+        return self.basis is not None
 
     def evaluate(self, coefficients: Array, inputs: Inputs) -> Array:
         height = coefficients[0]
@@ -109,8 +118,7 @@ class Curve(Relation):
     derivatives: Callable[[Array, Inputs], Array]
     # The data's (inputs, 2) range, which sets the steps along each input.
     extent: Array
-    # Whether the height is linear in the coordinates.
-    is_linear: bool
+    linear: bool
     pointwise: bool = True
     # The output's distance from zero, over its spread.
     offset: float = 0.0
@@ -118,6 +126,10 @@ class Curve(Relation):
     @property
     def is_pointwise(self) -> bool:
         return self.pointwise
+
+    @property
+    def is_linear(self) -> bool:
+        return self.linear
 
     @cached_property
     def rounding(self) -> float:

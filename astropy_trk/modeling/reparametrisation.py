@@ -92,17 +92,24 @@ class PlaneReparametrisation(Reparametrisation):
 
 
 def orthogonalise(
-    effects: Array, constrained: Array, order: Array, resolution: float
+    effects: Array,
+    constrained: Array,
+    order: Array,
+    resolution: float,
+    separate: Array | None = None,
 ) -> tuple[Array, Array, Array, Array]:
     """Find moves of the parameters whose effects are orthonormal, as far as ``constrained`` allows.
 
     ``effects`` has a column for each parameter. Those that are ``constrained`` keep a coordinate
-    to themselves. Returns the moves as columns, their inverse, their effects, and a mask of the
-    moves whose effect is below ``resolution`` of their parts'.
+    to themselves, and those that are ``separate`` in each group move none that is shared. Returns
+    the moves as columns, their inverse, their effects, and a mask of the moves whose effect is
+    below ``resolution`` of their parts'.
     """
     size = effects.shape[1]
     moves, inverse, effects = np.eye(size), np.eye(size), effects.T.copy()
     norms, empty = np.sqrt((effects * effects).sum(axis=1)), np.zeros(size, bool)
+    if separate is not None:
+        order = order[np.argsort(~separate[order], kind="stable")]
     # Gram-Schmidt keeps exact zeros exact, which is what survives a huge offset in x.
     sequence = [*order[~constrained[order]], *order[constrained[order]]]
     for position, j in enumerate(sequence):
@@ -112,7 +119,10 @@ def orthogonalise(
         effects[j] /= length
         moves[:, j] /= length
         inverse[j, j] = length
-        if not constrained[j] and (later := sequence[position + 1 :]):
+        later = sequence[position + 1 :]
+        if separate is not None and not separate[j]:
+            later = [i for i in later if not separate[i]]
+        if later and not constrained[j]:
             inverse[j, later] = overlap = effects[later] @ effects[j]
             effects[later] -= overlap[:, None] * effects[j]
             moves[:, later] -= moves[:, j, None] * overlap

@@ -8,7 +8,8 @@ import numpy as np
 from .._typing import Array
 from ..data.points import Points
 from ..data.scaling import DataScaling
-from .relation import Relation
+from .relation import Inputs, Relation
+from .reparametrisation import Reparametrisation
 
 __all__ = ["Start", "excess_variance"]
 
@@ -28,11 +29,40 @@ class Start:
     # Whether the fit from the model's own values collapsed, so that this began elsewhere.
     restarted: bool = False
 
+    @property
+    def reparametrisation(self) -> Reparametrisation:
+        return self.relation.reparametrisation
+
+    def each_coefficients(self, coordinates: Array) -> Array:
+        """Return the (c, K, groups) coefficients of (K, P) coordinates."""
+        return self.relation.coefficients(coordinates)[:, :, None]
+
+    def coefficients(self, coordinates: Array) -> Array:
+        """Return each row's (c, K, N) coefficients, or (c, K, 1) if there are no groups."""
+        return self.each_coefficients(coordinates)
+
+    def heights(self, coordinates: Array, inputs: Inputs | None = None) -> Array:
+        """Return the (K, N) curves at each row's inputs, which are by default the measured ones."""
+        at = self.points.coords[:-1] if inputs is None else inputs
+        return self.relation.evaluate(self.coefficients(coordinates), list(at))
+
+    def slopes(self, coordinates: Array) -> list[Array]:
+        """Return the slopes at the measured inputs, which are zero where they are undefined."""
+        slopes = self.relation.slopes(self.coefficients(coordinates), list(self.points.coords[:-1]))
+        return [np.where(np.isfinite(slope), slope, 0.0) for slope in slopes]
+
+    def jacobian(self, coordinates: Array) -> Array:
+        """Return the (P, N) derivatives of one vector's heights."""
+        return self.relation.jacobian(coordinates[None], list(self.points.coords[:-1]))[:, 0]
+
+    def within_groups(self, values: Array) -> Array:
+        """Return (..., N) values less their mean, which in a fit of groups is each one's own."""
+        return values - values[..., self.points.is_typical].mean(axis=-1, keepdims=True)
+
     @cached_property
     def residuals(self) -> Array:
         """The output less the first fit, and NaN where that is undefined."""
-        inputs, output = self.points.coords[:-1], self.points.coords[-1]
-        return output - self.relation.heights(self.coordinates[:1], list(inputs))[0]
+        return self.points.coords[-1] - self.heights(self.coordinates[:1])[0]
 
     @cached_property
     def scatter(self) -> float:
@@ -44,10 +74,8 @@ class Start:
     def normal(self) -> Array:
         """The first fit's (k, N) normals (-slopes, 1), at the measured inputs."""
         normal = np.ones(self.points.coords.shape)
-        coefficients = self.relation.coefficients(self.coordinates[:1])
-        slopes = self.relation.slopes(coefficients, list(self.points.coords[:-1]))
-        for axis, slope in enumerate(slopes):
-            normal[axis] = -np.where(np.isfinite(slope), slope, 0.0)
+        for axis, slope in enumerate(self.slopes(self.coordinates[:1])):
+            normal[axis] = -slope
         return normal
 
 

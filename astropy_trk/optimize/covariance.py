@@ -7,6 +7,7 @@ import numpy as np
 from .._typing import Array
 from .newton import Minima
 from .objective import Objective
+from .sparsity import diagonalise
 
 __all__ = ["Covariance", "invert_hessian", "laplace_root"]
 
@@ -34,7 +35,7 @@ def invert_hessian(hessian: Array, index: Array, max_step: Array) -> Covariance:
     diagonal = np.abs(hessian.diagonal())
     dead = diagonal * max_step[index] ** 2 < _DEAD
     unit = np.where(dead, 0.0, 1 / np.sqrt(diagonal))
-    values, vectors = np.linalg.eigh(hessian * unit * unit[:, None])
+    (values,), (vectors,) = diagonalise((hessian * unit * unit[:, None])[None])
     moves, firm = np.zeros((len(index), len(max_step))), values > _FLAT
     moves[:, index] = vectors.T * np.where(firm[:, None] | ~dead, unit, max_step[index])
     root = moves[firm] * np.sqrt(2 / values[firm])[:, None]

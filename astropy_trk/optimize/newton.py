@@ -11,6 +11,7 @@ import numpy as np
 from .._differences import Derivatives
 from .._typing import Array
 from .objective import Objective
+from .sparsity import LARGE, diagonalise
 
 __all__ = ["CLOSE_ENOUGH", "Minima", "minimise"]
 
@@ -125,6 +126,8 @@ def minimise(
         after = objective.derivatives(trial, index)
         if found.iterations >= _SLOW:
             learnt = _secant(missing, (trial - params)[:, index], unit, now, after)
+            if len(index) > LARGE:
+                learnt *= after.hessian != 0
             missing = np.where((expected > noise)[:, None, None], learnt, missing)
         worse = ~(after.value <= now.value + noise)
         previous, blocked = decrease, worse & (expected < min(_BLOCKED, 1e3 * tolerance))
@@ -176,10 +179,10 @@ def _newton_step(
     loose = movable & ~(((below >= 0) & (gradient > 0)) | ((above <= 0) & (gradient < 0)))
     move, slope, damping = np.zeros(gradient.shape), gradient, np.reshape(damping, (-1, 1))
     for _ in range(gradient.shape[1]):
-        values, vectors = np.linalg.eigh(hessian * (loose[:, None] & loose[:, :, None]))
+        values, vectors = diagonalise(hessian * (loose[:, None] & loose[:, :, None]))
         along = -((slope * loose)[:, None] @ vectors)[:, 0]
         along /= np.abs(values) + (_FLAT + damping)
-        if values[:, 0].min() < _RIDGE:
+        if values.min() < _RIDGE:
             # On a ridge the gradient may vanish, so step off it by a fair part of its width.
             least = 0.1 * np.sqrt(np.abs(values)) / (np.abs(values) + damping)
             ridge = (values < _RIDGE) & (np.abs(along) < least)
@@ -188,6 +191,10 @@ def _newton_step(
         ahead = move + more
         if inside := ((ahead >= below) & (ahead <= above)).all():
             move = ahead
+        elif gradient.shape[1] > LARGE:
+            # Hundreds of groups may each meet a bound, so all are held at once.
+            move = np.clip(ahead, below, above)
+            loose = loose & (move == ahead)
         else:
             fractions = np.where(
                 more == 0, np.inf, (np.where(more < 0, below, above) - move) / more

@@ -10,9 +10,10 @@ import numpy as np
 from .._typing import Array
 from ..modeling.relation import Plane, Relation
 from .blocks import CurveBlock
+from .groups import GroupedBlock
 from .parameter_set import ParameterSet
 
-__all__ = ["AnglePrior"]
+__all__ = ["AnglePrior", "GroupedAnglePrior"]
 
 # Changes below this fraction of a slope's own are rounding, and above it, a nonlinear map.
 _ROUNDING, _NONLINEAR = 1e-9, 1e-6
@@ -86,6 +87,38 @@ class AnglePrior:
             total += 2 * np.log1p(square) - (size + 1) * np.log(np.abs(1 - square))
             total[self._facing_away(curve[:, 1:])] = -np.inf
         return total
+
+
+class GroupedAnglePrior(AnglePrior):
+    """The prior of each group's curve. It counts once if they share their slopes."""
+
+    def __init__(
+        self,
+        parameters: ParameterSet,
+        relation: Relation,
+        best: Array,
+        aspect: Array,
+        arms: Mapping[str, float],
+        confined: Collection[str],
+    ) -> None:
+        block, self._places = parameters.blocks["curve"], parameters.places("curve")
+        assert isinstance(block, GroupedBlock) and isinstance(block.block, CurveBlock)
+        loose = {own for name, (own, _) in block.origins.items() if name not in confined}
+        names, first = block.block.free_names, best[self._places[0]]
+        super().__init__(
+            ParameterSet([block.block]), relation, first, aspect, arms, {*names} - loose
+        )
+        self._is_separate = bool(self._arms.keys() & np.array(names)[block.separate].tolist())
+        if isinstance(relation, Plane):
+            change = np.abs(
+                np.diff(relation.coefficients(np.array([first, first + 1e-3 * block.separate])))
+            )
+            self._is_separate = bool(change[1:].max() > _NONLINEAR * change.max())
+
+    def __call__(self, params: Array) -> Array:
+        own = params[:, self._places].reshape(len(params) * len(self._places), -1)
+        each = super().__call__(own).reshape(len(params), -1)
+        return each.sum(axis=1) if self._is_separate else each.mean(axis=1)
 
 
 def _free_slopes(plane: Plane, best: Array, loose: Array) -> tuple[int, float]:

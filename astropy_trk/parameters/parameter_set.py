@@ -31,6 +31,9 @@ class Block:
     units. ``max_step`` is a large move in each.
     """
 
+    # How many groups of rows see different coordinates of it.
+    n_parts = 1
+
     def __init__(
         self,
         name: str,
@@ -45,6 +48,10 @@ class Block:
         self.table = np.empty((5, len(start)))
         for row, value in zip(self.table, (start, lower, upper, free, max_step)):
             row[:] = value
+
+    def part(self, number: int) -> tuple["Block", Array]:
+        """Return the block that one group of rows sees, and its places in this one."""
+        return self, np.arange(self.table.shape[1])
 
     def values(self, parts: Parts) -> list[Array]:
         """Return each named parameter's (K,) values, in the user's units."""
@@ -68,6 +75,7 @@ class ParameterSet:
             [block.table for block in blocks], axis=1
         )
         self.free, self._slices, self.size = free > 0, {}, 0
+        self._parts: dict[tuple[Block, ...], ParameterSet] = {}
         for block in blocks:
             self._slices[block.name] = slice(self.size, self.size + block.table.shape[1])
             self.size += block.table.shape[1]
@@ -81,6 +89,19 @@ class ParameterSet:
     def with_block(self, block: Block) -> "ParameterSet":
         """Return the set with one more block, or with that of the same name replaced."""
         return ParameterSet(list((self.blocks | {block.name: block}).values()))
+
+    def part(self, number: int) -> tuple["ParameterSet", Array]:
+        """Return the set that one group of rows sees, and its places in this one's vectors."""
+        blocks, places = zip(*(block.part(number) for block in self.blocks.values()))
+        if blocks not in self._parts:
+            self._parts[blocks] = ParameterSet(blocks)
+        moved = [own + part.start for own, part in zip(places, self._slices.values())]
+        return self._parts[blocks], np.concatenate(moved)
+
+    def places(self, block: str) -> Array:
+        """Return a block's (groups, size) places, which are one row if the groups share it."""
+        own = self.blocks[block]
+        return self[block].start + np.array([own.part(n)[1] for n in range(own.n_parts)])
 
     def mask(self, *blocks: str) -> Array:
         """Return a boolean vector that is true in the given blocks."""
@@ -112,15 +133,19 @@ class ParameterSet:
     def free_names(self) -> list[str]:
         return [parameter.name for parameter in self.named if parameter.state == "free"]
 
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
+
     def values(self, params: Array, names: Sequence[str] | None = None) -> Array:
         """Return the (names, K) values, in the user's units, of (K, n) vectors."""
         parts = self.split(params)
         values = np.array([row for block in self.blocks.values() for row in block.values(parts)])
-        return values if names is None else values[[self.names.index(name) for name in names]]
+        return values if names is None else values[[self._positions[name] for name in names]]
 
     def locate(self, name: str, values: Any = 1.0) -> tuple[int, Array] | None:
         """Return the one place in a vector that sets a parameter, and its coordinates there."""
-        block = self.named[self.names.index(name)].block
+        block = self.named[self._positions[name]].block
         found = self.blocks[block].locate(name, np.asarray(values, float))
         return None if found is None else (self[block].start + found[0], found[1])
 

@@ -1,6 +1,6 @@
 """The user's priors, as one batched function of the named parameters."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from types import SimpleNamespace
 from typing import Any
 
@@ -58,15 +58,24 @@ class Priors:
         self.joint: Callable | None = None if isinstance(given, Mapping) else given
         self.single = {name: prior for name, prior in on_parameters.items() if name in free}
         self.single |= given if isinstance(given, Mapping) else {}
+        checked: dict[int, Any] = {}
         for name, prior in self.single.items():
             if name not in free:
                 state = "is fixed or tied" if name in names else "is not a parameter of this fit"
                 raise ValueError(f"priors names '{name}', which {state}. The choices are {free}.")
-            self.single[name] = _distribution(name, prior)
+            checked[id(prior)] = self.single[name] = checked.get(id(prior)) or _distribution(
+                name, prior
+            )
         self._batched: bool | None = None
 
     def __bool__(self) -> bool:
         return bool(self.single) or self.joint is not None
+
+    def on(self, names: Collection[str]) -> "Priors":
+        """Return the priors on these single parameters alone."""
+        kept = Priors(None, {}, [], [])
+        kept.single = {name: self.single[name] for name in self.single.keys() & set(names)}
+        return kept
 
     def support(self, name: str) -> tuple[float, float]:
         """Return the range outside which the prior on one parameter is zero."""
@@ -77,17 +86,27 @@ class Priors:
             )
         return float(low), float(high)
 
-    def log_density(self, named: dict[str, Array], skip: tuple[str, ...] = ()) -> Array:
-        """Return the log prior, given an array for each name. ``skip`` omits single priors."""
-        total: Any = 0.0
-        for name, prior in self.single.items():
-            if name not in skip:
-                # Rounding can put a value that is on its bound just outside the support.
-                low, high = prior.support()
-                near = np.clip(named[name], np.nextafter(low, high), np.nextafter(high, low))
-                on_edge = np.abs(near - named[name]) <= _EDGE * np.abs(near) + _TINY
-                total = total + prior.logpdf(np.where(on_edge, near, named[name]))
-        return total if self.joint is None else total + self._joint(self.joint, named)
+    def log_density(self, named: dict[str, Array]) -> Array:
+        """Return the log prior, given an array for each name."""
+        total = sum(self.log_densities(named, list(self.single)), np.zeros(()))
+        return total + self.log_joint(named)
+
+    def log_densities(self, named: dict[str, Array], names: list[str]) -> list[Array]:
+        """Return the log priors on some single parameters."""
+        found: dict[str, Array] = {}
+        # Many groups may have the same prior, and each call of scipy is slow.
+        for prior in {id(self.single[name]): self.single[name] for name in names}.values():
+            own = [name for name in names if self.single[name] is prior]
+            values = np.array(np.broadcast_arrays(*(named[name] for name in own)))
+            # Rounding can put a value that is on its bound just outside the support.
+            low, high = prior.support()
+            near = np.clip(values, np.nextafter(low, high), np.nextafter(high, low))
+            on_edge = np.abs(near - values) <= _EDGE * np.abs(near) + _TINY
+            found |= zip(own, prior.logpdf(np.where(on_edge, near, values)))
+        return [found[name] for name in names]
+
+    def log_joint(self, named: dict[str, Array]) -> Any:
+        return 0.0 if self.joint is None else self._joint(self.joint, named)
 
     def _joint(self, joint: Callable, named: dict[str, Array]) -> Array:
         columns = np.broadcast_arrays(*named.values())

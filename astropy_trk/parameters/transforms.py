@@ -140,22 +140,34 @@ class Transform:
         sampled = parameters.free & (True if followers is None else ~followers.mask)
         self._template, self._index = cloud[0], np.flatnonzero(sampled)
         self._bounds, self._followers = bounds, followers
-        slops, curve = (np.flatnonzero(parameters.mask(b)[self._index]) for b in ("slop", "curve"))
+        curve, table = (
+            np.flatnonzero(parameters.mask("curve")[self._index]),
+            parameters.places("slop"),
+        )
+        axes = np.flatnonzero(sampled[table[0]])
+        sets = (
+            [(np.searchsorted(self._index, row[axes]), axes) for row in table] if len(axes) else []
+        )
+        if len(table) > 1 and not np.ptp(table, axis=0)[axes].all():
+            # A slop that the groups share cannot be part of each one's size.
+            alone = {(place, axis) for places, _ in sets for place, axis in zip(places, axes)}
+            sets = [(np.array([place]), np.array([axis])) for place, axis in sorted(alone)]
         low, high, plain = bounds[0][self._index], bounds[1][self._index], cloud[:, self._index]
         self._steps: list[Any] = []
-        if len(slops):
-            self._steps.append(Polar(slops, leverage[parameters.free[parameters["slop"]]]))
-            plain, low[slops], high[slops] = self._steps[0].forward(plain), 0.0, np.pi / 2
-            high[slops[0]] = np.inf
+        angles = np.zeros(len(low), bool)
+        for slops, axes in sets:
+            self._steps.append(Polar(slops, leverage[axes]))
+            plain, low[slops], high[slops] = self._steps[-1].forward(plain), 0.0, np.pi / 2
+            high[slops[0]], angles[slops[1:]] = np.inf, True
         reach = _FAR * plain.std(axis=0)
-        if errors is not None and len(slops):
+        if errors is not None and len(sets) == 1:
             # In a funnel, a coordinate can spread to fill any range.
             reach[curve] *= np.where(np.isfinite(high - low), 100, 1)[curve]
         # The density is level at the ends of an angle's range, which a stretch would make tails.
-        reach[slops[1:]] = -np.inf
+        reach[angles] = -np.inf
         near = plain.min(axis=0) - low < reach, high - plain.max(axis=0) < reach
         self._steps.append(stretch := Stretch(low, high, near))
-        if errors is not None and len(slops):
+        if errors is not None and len(sets) == 1:
             spans = np.where(stretch.is_stretched, 3.0, high - low)[curve]
             is_log = stretch.is_stretched[slops[0]]
             self._steps.append(

@@ -44,7 +44,7 @@ def alternative_columns(fit: Fit, fits: Alternatives | None) -> dict[str, Any]:
         values = {p.name: column(record.values[record.index(p.name)], p.unit) for p in record.shown}
         return {"fit": ["best"], **scale_columns(fit, solution.scales[None]), **values}
     columns = ({"fit": fits.labels} if fits.labels else {}) | scale_columns(fit, fits.scales)
-    parameters, problem = solution.likelihood.parameters, solution.problem
+    parameters, problem = solution.pooled.likelihood.parameters, solution.problem
     for parameter, values in zip(parameters.named, parameters.values(fits.params)):
         if parameter in record.shown and parameter.block != "slop":
             columns[parameter.name] = column(values, parameter.unit)

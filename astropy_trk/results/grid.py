@@ -166,7 +166,7 @@ class GridResult(PosteriorResult):
         for name, stated, allowed in zip(fit.cells.names, fit.stated, fit.allowed):
             prior = problem.priors.single.get(name)
             total -= np.log(np.ptp(prior.cdf(allowed) if prior else np.clip(stated, *allowed)))
-        total += solution.likelihood.output_normalisation(solution.params)  # type: ignore[attr-defined]
+        total += solution.likelihood.output_normalisation(solution.params)
         return float(total) if np.isfinite(total) else None
 
     @property

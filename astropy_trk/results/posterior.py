@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from ..data.columns import with_unit
-from .report import rounded
+from .report import MOST_GROUPS, rounded
 from .result import FitResult
 from .tables import column
 
@@ -76,9 +76,10 @@ class PosteriorResult(FitResult):
         return {label: column(values) for label, values in zip(labels, rows.T)}
 
     def _interval_line(self) -> str:
-        parts = []
+        parts, groups = [], self.record.data.groups
+        is_crowded = groups is not None and len(groups.names) > MOST_GROUPS
         for name in self._marginal_names:
-            if not name.startswith("population_"):
+            if not (name.startswith("population_") or (is_crowded and "[" in name)):
                 low, high = self._interval(name, probability(1))
                 ends = (rounded(end, (high - low) / 2) for end in (low, high))
                 parts.append(f"{name} {' to '.join(ends)}")

@@ -6,15 +6,18 @@ from typing import Any
 import numpy as np
 
 from ..data.columns import name_rows
-from ..fitting.record import Fit
+from ..fitting.record import Fit, FitRecord
 from ..fitting.uncertainty import degrees_of_freedom
 from ..likelihood.tangent.solve import TangentSolution
+from ..parameters.groups import group_name
 from .alternatives import public_scale
 from .rows import Rows
 
 __all__ = ["advice_lines", "fit_report", "rounded"]
 
 _WIDTH = 88
+# Beyond this many groups, their own parameters are summed up in a line.
+MOST_GROUPS = 12
 _POOR_P_VALUE = 0.01
 # A row is named if it alone moves a parameter by this many standard deviations.
 _INFLUENTIAL = 3.0
@@ -42,6 +45,8 @@ def fit_report(fit: Fit, rows: Rows, more: list[str]) -> str:
     record, data = fit.record, fit.record.data
     counts = {"limits": len(data) - data.detected.sum(), "left out": len(data.used) - len(data)}
     title = f"{record.statistic.replace('trk', 'TRK')} fit of {record.label} to {len(data)} points"
+    if data.groups is not None:
+        title += f" in {len(data.groups.names)} group{'s' * (len(data.groups.names) > 1)}"
     if listed := ", ".join(f"{count} {label}" for label, count in counts.items() if count):
         title += f" ({listed})"
     title += f", by {_METHODS[record.method]}"
@@ -51,6 +56,7 @@ def fit_report(fit: Fit, rows: Rows, more: list[str]) -> str:
         *_scale_lines(fit),
         *_slop_lines(fit),
         *fit.solution.notes(),
+        *_shared_lines(fit),
         *_scatter_lines(fit, rows),
         *more,
         *(f"Warning: {warning}" for warning in record.warnings),
@@ -70,10 +76,42 @@ def advice_lines(fit: Fit) -> list[str]:
     return []
 
 
+def _crowded(record: FitRecord) -> dict[str, list[tuple[str, ...]]]:
+    """Return the cells that stand for the parameters of which too many groups have their own."""
+    labels, found = record.data.groups.names if record.data.groups else (), {}
+    for stem in record.options.separate if len(labels) > MOST_GROUPS else ():
+        names = [group_name(stem, label) for label in labels]
+        index = [record.index(name) for name in names]
+        std = np.nanmedian(record.stds[index]) if np.isfinite(record.stds[index]).any() else np.nan
+        ends = " to ".join(rounded(end, std) for end in np.sort(record.values[index])[[0, -1]])
+        remark = f"({len(labels)} values from {ends}, in result.parameters)"
+        found |= {name: [] for name in names}
+        found[names[0]] = [(f"{stem}[...]", "", "", str(record.unit(names[0]) or ""), remark)]
+    return found
+
+
+def _shared_lines(fit: Fit) -> list[str]:
+    if (shared := fit.record.data.shared) is None:
+        return []
+    names = fit.record.data.names
+    dense = {
+        *shared.matrices,
+        *(s.shifts.any(axis=1).argmax() for s in shared.sources if s.name is None),
+    }
+    parts = [f"the covariance of {names[axis]}" for axis in sorted(dense)]
+    parts += [
+        source.name + f" (for each of {source.count} labels)" * (source.labels is not None)
+        for source in shared.sources
+        if source.name is not None
+    ]
+    return [f"The uncertainties include the errors that rows share: {'; '.join(parts)}."]
+
+
 def _parameter_lines(fit: Fit) -> list[str]:
     record, extremes, cells = fit.record, fit.solution.known_extremes(), []
     if extremes is not None:
         extremes = fit.solution.likelihood.parameters.values(extremes)
+    crowded = _crowded(fit.record)
     for index, (parameter, value, std) in enumerate(
         zip(record.parameters, record.values, record.stds)
     ):
@@ -90,7 +128,9 @@ def _parameter_lines(fit: Fit) -> list[str]:
         elif parameter.block == "curve" and extremes is not None:
             ends = (rounded(end, std) for end in np.sort(extremes[index])[[0, -1]])
             remark = f"({' to '.join(ends)} over the extreme fits)"
-        if parameter.block != "population":
+        if parameter.name in crowded:
+            cells += crowded[parameter.name]
+        elif parameter.block != "population":
             cells.append(
                 (parameter.name, rounded(value, std), spread, str(parameter.unit or ""), remark)
             )
@@ -113,7 +153,7 @@ def _scale(scale: Any) -> str:
 
 
 def _scale_lines(fit: Fit) -> list[str]:
-    solution = fit.solution
+    solution = fit.solution.pooled
     if (scale := public_scale(fit, solution.scales)) is None or not isinstance(
         solution, TangentSolution
     ):

@@ -1,5 +1,6 @@
 """The result of a fit."""
 
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from html import escape
 from typing import Any
@@ -13,20 +14,27 @@ from astropy.table import QTable, Table
 from .._quiet import quietly
 from .._typing import Array
 from ..data.columns import difference_unit, with_unit
+from ..data.labels import Labels
 from ..exceptions import FitWarning
+from ..fitting.group_fit import group_fit
 from ..fitting.options import read_scale
 from ..fitting.record import Fit, FitRecord
 from ..likelihood.integral.solve import IntegralSolution
+from ..likelihood.shared.likelihood import SharedLikelihood
 from ..likelihood.tangent.solve import TangentSolution
 from ..modeling.astropy_private import attach_covariance
 from ..modeling.relation import Plane
 from .alternatives import alternative_columns, public_scale, scale_columns
 from .curve import FittedCurve
+from .groups import Models
 from .report import advice_lines, fit_report
 from .rows import Rows
 from .tables import NamedCovariance, column, make_table
 
 __all__ = ["FitResult"]
+
+# The share of a standard deviation over which a derived quantity is differenced.
+_NUDGE = 0.02
 
 
 def _or_masked(value: float) -> Any:
@@ -95,12 +103,47 @@ class FitResult:
     @cached_property
     def curve(self) -> FittedCurve:
         """The fitted curve, its slopes and its envelopes, on plain arrays in the data's units."""
+        self._check_single("curve")
         return FittedCurve(self.fit)
 
     @property
     def model(self) -> Model:
         """The fitted model, with its ``stds`` and ``cov_matrix``."""
         return self.write_model(None)
+
+    @property
+    def models(self) -> Mapping[Any, Model]:
+        """In a fit of groups, a mapping from each label to its fitted model."""
+        return Models(self._labels, self._model_of)
+
+    def group(self, label: Any) -> "FitResult":
+        """Return one group's rows and parameters, as a result with the whole fit's uncertainties.
+
+        Its names have no label, so ``result.group("a")["offset"]`` is ``result["offset[a]"]``.
+        """
+        return self._part(self._labels.position(label))
+
+    @property
+    @quietly
+    def systematics(self) -> Table:
+        """A row for each number of the ``systematics``: ``name``, ``label``, ``value`` and ``std``.
+
+        The data lie ``value`` times the source's shifts from the truth. Its prior is 0 +/- 1.
+        """
+        likelihood, rows = self.fit.solution.likelihood, []
+        if isinstance(likelihood, SharedLikelihood) and likelihood.sharing.places:
+            values, deviations = self._spread(lambda params: likelihood.numbers(params)[0])
+            own = likelihood.numbers(self.fit.solution.minimum.params)[1]
+            stds = np.sqrt(own + np.square(deviations).sum(axis=0))
+            for source, places in likelihood.sharing.places:
+                labels = source.labels.names if source.labels else [""]
+                for label, place in zip(labels, places) if source.name is not None else ():
+                    rows.append((source.name, str(label), values[place], stds[place]))
+        names, kinds = ("name", "label", "value", "std"), (str, str, float, float)
+        columns = {
+            n: np.array([row[i] for row in rows], k) for i, (n, k) in enumerate(zip(names, kinds))
+        }
+        return make_table(columns, self.statistic, Table)
 
     @property
     def statistic(self) -> str:
@@ -219,7 +262,7 @@ class FitResult:
     @quietly
     def scale_limits(self) -> Any:
         """The scales (a, b), or None. With more inputs, the scales of each extreme fit."""
-        solution = self.fit.solution
+        solution = self.fit.solution.pooled
         limits = solution.scale_limits() if isinstance(solution, TangentSolution) else None
         return limits and tuple(public_scale(self.fit, factors) for factors in limits)
 
@@ -227,7 +270,7 @@ class FitResult:
     @quietly
     def r2_trk(self) -> float | None:
         """R²_TRK between the fit at the optimum scale and the extreme fits, or None."""
-        solution = self.fit.solution
+        solution = self.fit.solution.pooled
         return solution.r2_trk() if isinstance(solution, TangentSolution) else None
 
     @property
@@ -245,7 +288,7 @@ class FitResult:
     @quietly
     def fits_at(self, scales: Any) -> QTable:
         """Return the formula's best fit at each given scale, with slop on every uncertain axis."""
-        solution = self.fit.solution
+        solution = self.fit.solution.pooled
         if not isinstance(solution, TangentSolution) or solution.extremes_search is None:
             raise ValueError(
                 "This fit has no scale to vary: that takes TRK's formula (method='tangent') with "
@@ -257,7 +300,7 @@ class FitResult:
     @quietly
     def fits_at_split(self, shares: Any) -> QTable:
         """Return the integral's best fit with each given share of the slop's effect lying in x."""
-        solution, shares = self.fit.solution, np.array(shares, float, ndmin=1)
+        solution, shares = self.fit.solution.pooled, np.array(shares, float, ndmin=1)
         if not isinstance(solution, IntegralSolution) or solution.problem.slop.fitted.sum() != 2:
             raise ValueError(
                 "This fit has no split to vary: that takes the integral, with slop on two axes."
@@ -269,9 +312,9 @@ class FitResult:
     @property
     @quietly
     def pivot(self) -> Any:
-        """The x at which a line's slope and height are uncorrelated. None for other models."""
+        """The x at which a line's slope and height are uncorrelated. None for other fits."""
         start, data = self.fit.solution.problem.start, self.record.data
-        if not isinstance(start.relation, Plane) or len(data.names) > 2:
+        if not isinstance(start.relation, Plane) or len(data.names) > 2 or data.groups:
             return None
         centre, unit = start.scaling.centre[0], start.scaling.unit[0]
         deviations = self._deviations(np.array([[centre, centre + unit]]))
@@ -283,13 +326,15 @@ class FitResult:
         return with_unit(float(centre - unit * shared / variance), data.units[0])
 
     @quietly
-    def predict(self, *inputs: Any) -> QTable:
+    def predict(self, *inputs: Any, group: Any = None) -> QTable:
         """Return the curve at new inputs.
 
         Parameters
         ----------
         *inputs : array-like or `~astropy.units.Quantity`
             One for each input of the model. Bare numbers are in the unit of the fitted data.
+        group : optional
+            In a fit of groups, the label of the one whose curve and slop to use.
 
         Returns
         -------
@@ -297,6 +342,8 @@ class FitResult:
             The inputs; the curve, as ``y``; its standard deviation, ``y_std``; and ``slop``, the
             standard deviation along y of true values about it. With two inputs, ``y`` is ``z``.
         """
+        if group is not None:
+            return self.group(group).predict(*inputs)
         data, at = self.record.data, self.curve.read(inputs)
         values, width = [*at, self.curve.heights(at)[0]], data.width_units[-1]
         columns = {name: column(v, unit) for name, v, unit in zip(data.names, values, data.units)}
@@ -308,6 +355,7 @@ class FitResult:
 
     def write_model(self, target: "Model | None") -> Model:
         """Write the fit into ``target``, a model like the one that was fitted, or into a copy."""
+        self._check_single("model")
         function = self.fit.function
         model = function.fitted(self.record.values[: len(function.names)], target)
         parameters = [getattr(model, name) for name in function.names]
@@ -325,8 +373,10 @@ class FitResult:
         iterations = self.fit.solution.minimum.iterations
         errors, misfit = (data.minus[-1] + data.plus[-1]) / 2, np.zeros(len(data.used))
         misfit[data.used] = -self._rows.residuals / np.where(errors > 0, errors, 1.0)
+        free = record.free_in_curve
         return {
-            "x": record.values[self.fit.function.free],
+            "x": record.values[free],
+            "param_cov": record.covariance[np.ix_(free, free)],
             "success": record.converged,
             "status": int(record.converged),
             "message": record.message or "The fit converged.",
@@ -338,6 +388,36 @@ class FitResult:
     @cached_property
     def _rows(self) -> Rows:
         return Rows(self.fit)
+
+    @property
+    def _labels(self) -> Labels:
+        if self.record.data.groups is None:
+            raise ValueError("This fit has no groups. Its model is result.model.")
+        return self.record.data.groups
+
+    def _check_single(self, wanted: str) -> None:
+        if (groups := self.record.data.groups) is not None:
+            label = repr(groups.names[0])
+            raise ValueError(
+                f"This fit has a {wanted} for each group. Choose one: result.models[{label}], "
+                f"result.predict(x, group={label}) or result.group({label})."
+            )
+
+    def _part(self, number: int) -> "FitResult":
+        return FitResult(group_fit(self.fit, number))
+
+    @quietly
+    def _model_of(self, label: Any) -> Model:
+        return self.group(label).model
+
+    def _spread(self, function: Callable[[Array], Array]) -> tuple[Array, Array]:
+        """Return a function of the vectors at the fit, and F such that its covariance is F'F."""
+        solution = self.fit.solution
+        moves = _NUDGE * np.nan_to_num(np.vstack([0 * solution.params, self.fit.root]))
+        values = function(
+            np.clip(solution.params + moves, solution.posterior.lower, solution.posterior.upper)
+        )
+        return values[0], (values[1:] - values[0]) / _NUDGE
 
     def _covariance_of(self, names: list[str]) -> NamedCovariance:
         index = [self.record.index(name) for name in names]

@@ -4,9 +4,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from astropy.table import MaskedColumn
 from scipy import special
 
 from .._typing import Array
+from ..fitting.group_fit import group_fit
 from ..fitting.record import Fit
 from ..likelihood.residuals import limit_sides
 from ..modeling.relation import Curve
@@ -36,11 +38,9 @@ class Rows:
     @cached_property
     def residuals(self) -> Array:
         """The output less the model at the measured inputs."""
-        likelihood, coords = self._likelihood, self._likelihood.points.coords
-        heights = likelihood.relation.heights(
-            self._params[:, likelihood.parameters["curve"]], list(coords[:-1])
-        )
-        return (coords[-1] - heights[0]) * likelihood.problem.start.scaling.unit[-1]
+        start = self._likelihood.problem.start
+        heights = start.heights(self._params[:, self._likelihood.parameters["curve"]])
+        return (start.points.coords[-1] - heights[0]) * start.scaling.unit[-1]
 
     @cached_property
     def influence(self) -> Array:
@@ -50,8 +50,12 @@ class Rows:
         """
         fit, likelihood = self._fit, self._likelihood
         curve, record = likelihood.parameters["curve"], fit.record
-        if not (fit.root[:, curve].size and np.isfinite(fit.root).all() and fit.inflation > 0):
+        is_known = fit.root[:, curve].size and np.isfinite(fit.root).all() and fit.inflation > 0
+        if not is_known or likelihood.problem.shifted.any():
             return np.full(len(self._data), np.nan)
+        if members := likelihood.problem.members:
+            own = [Rows(group_fit(fit, number)).influence for number in range(len(members))]
+            return np.concatenate(own)[np.argsort(np.concatenate(members))]
         rotation, root = np.linalg.qr(fit.root[:, curve])
         # The slop and the population follow each of the curve's moves.
         moves, bounds = _STEP * rotation.T @ fit.root, fit.solution.posterior
@@ -96,7 +100,10 @@ class Rows:
 
     @property
     def dof(self) -> float:
-        count, fitted = self._likelihood.points.detections.count, len(self._fit.function.free)
+        count, fitted = (
+            self._likelihood.points.detections.count,
+            len(self._fit.record.free_in_curve),
+        )
         return round(count) - fitted if abs(count - round(count)) < 1e-9 else count - fitted
 
     @property
@@ -121,6 +128,11 @@ class Rows:
             return column(full, unit)
 
         columns = {n: column(v, u) for n, v, u in zip(data.names, data.all_values, data.units)}
+        if data.groups is not None:
+            columns["group"] = MaskedColumn(
+                np.zeros(len(data.used), np.array(data.groups.names).dtype), mask=True
+            )
+            columns["group"][data.used] = np.array(data.groups.names)[data.groups.index]
         offsets = likelihood.points.coords - likelihood.positions(self._params)[:, 0]
         positions = data.values - offsets * likelihood.problem.start.scaling.unit[:, None]
         for name, values, unit in zip(data.names, positions, data.units):

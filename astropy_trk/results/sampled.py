@@ -1,5 +1,7 @@
 """The result of sampling a posterior."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,19 +12,20 @@ from scipy.ndimage import gaussian_filter1d
 
 from .._quiet import quietly
 from .._typing import Array
+from ..fitting.group_fit import group_fit, whole_names
 from ..sampling.driver import Samples
 from .posterior import PosteriorResult, probability
 from .tables import column, make_table
 
 __all__ = ["SamplerResult"]
 
-_MAX_CURVES = 8000
+_MAX_CURVES, _FEW_CURVES = 8000, 1000
 _INPUTS_AT_ONCE = 250
 _MODE_BINS = 512
 
 
-def _thinned(params: Array) -> Array:
-    return params[np.linspace(0, len(params) - 1, min(len(params), _MAX_CURVES)).astype(int)]
+def _thinned(params: Array, count: int = _MAX_CURVES) -> Array:
+    return params[np.linspace(0, len(params) - 1, min(len(params), count)).astype(int)]
 
 
 def _shortest(ordered: Array, mass: float) -> tuple[float, float]:
@@ -70,7 +73,7 @@ class SamplerResult(PosteriorResult):
         return Distribution(self._in_unit(name, self._draws(name).copy()))
 
     @quietly
-    def predict(self, *inputs: Any, sigma: float = 1) -> QTable:
+    def predict(self, *inputs: Any, sigma: float = 1, group: Any = None) -> QTable:
         """Return the curve at new inputs, with its credible and predictive bands.
 
         Parameters
@@ -79,6 +82,8 @@ class SamplerResult(PosteriorResult):
             One for each input of the model. Bare numbers are in the unit of the fitted data.
         sigma : float, optional
             The bands hold as much probability as this many standard deviations of a Gaussian.
+        group : optional
+            In a fit of groups, the label of the one whose curve and slop to use.
 
         Returns
         -------
@@ -88,6 +93,8 @@ class SamplerResult(PosteriorResult):
             true value of a new point, with its slop and no error bar. Both
             bands leave equal probability on each side.
         """
+        if group is not None:
+            return self._part(self._labels.position(group)).predict(*inputs, sigma=sigma)
         table, data, at = super().predict(*inputs), self.record.data, self.curve.read(inputs)
         params = _thinned(self._samples.params)
         tails = 0.5 + np.array([-0.5, 0.5]) * probability(sigma)
@@ -117,6 +124,19 @@ class SamplerResult(PosteriorResult):
     @property
     def _marginal_names(self) -> list[str]:
         return self._samples.names
+
+    def _part(self, number: int) -> "SamplerResult":
+        fit, samples = group_fit(self.fit, number), self._samples
+        known = {name: place for place, name in enumerate(samples.names)}
+        names = dict(zip(fit.record.names, whole_names(self.fit, number, fit.record.names)))
+        rows = {own: known[name] for own, name in names.items() if name in known}
+        params = samples.params[:, self.fit.solution.likelihood.parameters.part(number)[1]]
+        chains = samples.chains[[*rows.values()]]
+        return SamplerResult(fit, replace(samples, params=params, names=[*rows], chains=chains))
+
+    def _spread(self, function: Callable[[Array], Array]) -> tuple[Array, Array]:
+        values = function(_thinned(self._samples.params, _FEW_CURVES))
+        return values.mean(axis=0), (values - values.mean(axis=0)) / np.sqrt(len(values))
 
     def _draws(self, name: str) -> Array:
         return self._samples.chains[self._marginal_names.index(self._checked(name))].ravel()

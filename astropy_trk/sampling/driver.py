@@ -1,6 +1,6 @@
 """Sample a posterior, starting from its maximum."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -82,14 +82,16 @@ def sample_posterior(
         solution, np.concatenate(clouds), angles.narrow(posterior.lower, posterior.upper), followers
     )
 
+    density = replace(posterior, sampled=True)
+
     def log_posterior(u: Array) -> Array:
         params, total = transform.back(u)
         total += parameters.log_default_prior(params) + angles(params)
         if (live := np.isfinite(total)).all():
-            return total - 0.5 * posterior(params)
+            return total - 0.5 * density(params)
         total[~live] = -np.inf
         if live.any():
-            total[live] -= 0.5 * posterior(params[live])
+            total[live] -= 0.5 * density(params[live])
         return total
 
     moved = [transform.forward(cloud) for cloud in clouds]
@@ -201,7 +203,7 @@ def _heavy_tailed(
     """Name the parameters in which the posterior's tails hold more than its peak does."""
     posterior, problem = solution.posterior, solution.problem
     parameters = solution.likelihood.parameters
-    slops = {parameter.name for parameter in problem.slop.parameters} & set(loose)
+    slops = {p.name for p in parameters.named if p.block == "slop"} & set(loose)
     # Far out, each point costs one power of the slop, and each loose parameter repays one.
     if (
         slops

@@ -54,7 +54,7 @@ def find_modes(solution: Solution, random: Any) -> list[Minima]:
 def _apart(posterior: Posterior, first: Minima, second: Minima) -> bool:
     """Whether a valley in the posterior separates two of its peaks."""
     likelihood, ends = posterior.likelihood, np.concatenate([first.params, second.params])
-    curve, own = likelihood.parameters["curve"], likelihood.relation.reparametrisation
+    curve, own = likelihood.parameters["curve"], likelihood.problem.start.reparametrisation
     # The same line can have two sets of coordinates, and the same population several.
     ends[:, curve] = own.from_model(own.to_model(ends[:, curve]))
     ends[1, likelihood.parameters["population"]] = ends[0, likelihood.parameters["population"]]
@@ -65,7 +65,7 @@ def _apart(posterior: Posterior, first: Minima, second: Minima) -> bool:
 def _dispersed(solution: Solution, best: Minima, random: Any) -> Array:
     """Return starts spread over the bounds or priors, and widely where there are neither."""
     posterior, likelihood, priors = solution.posterior, solution.likelihood, solution.problem.priors
-    curve, own = likelihood.parameters["curve"], likelihood.relation.reparametrisation
+    curve, own = likelihood.parameters["curve"], likelihood.problem.start.reparametrisation
     if not curve.stop:
         return best.params[:0]
     count = int(np.clip(_SCORING_WORK / len(likelihood.points), 8 * curve.stop, 100 * curve.stop))

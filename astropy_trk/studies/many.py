@@ -94,6 +94,8 @@ def fit_many(
     keys, items = _split(datasets, columns)
     blank = copy(fitter)
     blank._reset()
+    # No polynomial may take a domain of its own, which the table lacks.
+    blank._adopts_domains = False
     if hasattr(blank, "progress"):
         blank.progress = False  # type: ignore[attr-defined]
     task = partial(_fit_one, cloudpickle.dumps(blank), model, shared)
@@ -213,8 +215,7 @@ def _fit_one(packed: bytes, model: Model, shared: dict, arguments: dict[str, Any
     fitter = cloudpickle.loads(packed)
     try:
         with _silence():
-            # In place, so that no polynomial takes a domain of its own, which the table lacks.
-            fitter(model.copy(), **arguments, **shared, inplace=True)
+            fitter(model, **arguments, **shared)
         result = fitter.result
         message = one_line(result.record.message)
         return _Row(cells_of(result.summary), result.statistic, result.converged, message)

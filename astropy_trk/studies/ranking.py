@@ -1,13 +1,16 @@
 """Sort fits into groups that can be compared, and rank those within each."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from .._quiet import quietly
+from ..fitting.assemble import assemble
 from ..fitting.record import Fit
 from ..likelihood.methods import solve
+from ..likelihood.problem import Problem
 from ..likelihood.solution import Solution
-from .criteria import Criteria, criteria, difference
+from .criteria import Criteria, criteria, data_difference, difference, matching_rows
 from .stacking import Cells, one_line
 
 __all__ = ["rank_all"]
@@ -68,11 +71,30 @@ def _to_rank(fit: Fit, fits: Sequence[Fit]) -> Solution:
     needs_integral = fit.record.statistic == "trk" or any(
         r.record.statistic == "trk" for r in rivals
     )
-    if fit.record.method == "integral" or not (_may_integrate(fit) and rivals and needs_integral):
+    is_integral = fit.solution.likelihood.method == "integral"
+    if not (is_integral or (_may_integrate(fit) and rivals and needs_integral)):
         return fit.solution
-    if not (solution := solve(fit.solution.problem, "integral")).converged:
+    problem = _with_rivals_groups(fit, fits)
+    if is_integral and problem is fit.solution.problem:
+        return fit.solution
+    if not (solution := solve(problem, "integral")).converged:
         raise ValueError("its fit by the integral did not converge")
     return solution
+
+
+def _with_rivals_groups(fit: Fit, fits: Sequence[Fit]) -> Problem:
+    """Give a fit that has no groups those of its rivals, with every parameter shared.
+
+    Otherwise groups that differ only in their inputs would seem to differ in their relation.
+    """
+    problem, data = fit.solution.problem, fit.record.data
+    for other in (other.record.data for other in fits if data.groups is None):
+        is_alike = (other.names, other.units) == (data.names, data.units)
+        if other.groups is not None and is_alike and not data_difference(data, other):
+            groups = replace(other.groups, index=other.groups.index[matching_rows(data, other)])
+            grouped = replace(data, groups=groups)
+            return assemble(fit.function, grouped, fit.record.options, problem.maxiter)
+    return problem
 
 
 def _may_integrate(fit: Fit) -> bool:

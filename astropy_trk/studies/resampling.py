@@ -1,5 +1,6 @@
 """The bootstrap: refit rows that are drawn with replacement."""
 
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 from astropy.table import QTable
 
+from .._quiet import quietly
 from .._typing import Array
 from ..fitting.record import Fit
 from ..results.alternatives import scale_columns
@@ -15,6 +17,7 @@ from ..results.result import FitResult
 from ..results.tables import column, make_table
 from .parallel import run_all, spawn_seeds
 from .refit import Outcome, converged_fit, failure, try_refit, warn_of_losses
+from .simulation import Scenario, as_fitted
 
 __all__ = ["bootstrap"]
 
@@ -31,6 +34,8 @@ def bootstrap(
 
     Each refit keeps the fit's method and kind of population, and repeats the formula's search for
     its scale. A row keeps its errors, limits and weight, and rows that were left out stay out.
+    Rows are drawn within their groups. Rows that share errors are not exchangeable, so with
+    ``systematics`` or a dense covariance each draw is simulated from the fit instead.
 
     Parameters
     ----------
@@ -70,7 +75,10 @@ def bootstrap(
     4 from 20 draws
     """
     fit = converged_fit(result, "bootstrap")
-    outcomes = run_all(partial(_draw, fit), spawn_seeds(seed, n), executor, progress, "bootstrap")
+    task = partial(_draw, fit)
+    if fit.record.data.shared is not None:
+        task = partial(_simulated, fit, as_fitted(fit))
+    outcomes = run_all(task, spawn_seeds(seed, n), executor, progress, "bootstrap")
     warn_of_losses(outcomes, "are masked")
     values, _, factors, converged, messages = map(np.array, zip(*outcomes))
     columns = {
@@ -80,15 +88,23 @@ def bootstrap(
     return make_table(columns | {"converged": converged, "message": messages}, result.statistic)
 
 
-def drawn_rows(seed: np.random.SeedSequence, count: int) -> Array:
-    """Return the positions, among the fitted rows, that make up one draw."""
-    return np.sort(np.random.default_rng(seed).integers(count, size=count))
+def drawn_rows(seed: np.random.SeedSequence, count: int, members: Sequence[Array] = ()) -> Array:
+    """Return the positions, among the fitted rows, of one draw. Each stays within its group."""
+    random, drawn = np.random.default_rng(seed), np.empty(count, int)
+    for rows in members or [np.arange(count)]:
+        drawn[rows] = rows[np.sort(random.integers(len(rows), size=len(rows)))]
+    return drawn
+
+
+@quietly
+def _simulated(fit: Fit, scenario: Scenario, seed: np.random.SeedSequence) -> Outcome:
+    return try_refit(fit, scenario.draw(seed))
 
 
 def _draw(fit: Fit, seed: np.random.SeedSequence) -> Outcome:
     data = fit.record.data
-    rows = drawn_rows(seed, len(data))
-    if len(np.unique(rows[data.detected[rows]])) < max(len(fit.function.free), 1):
+    rows = drawn_rows(seed, len(data), fit.solution.problem.members)
+    if len(np.unique(rows[data.detected[rows]])) < max(len(fit.record.free_in_curve), 1):
         return failure(fit, "The draw has fewer distinct detections than free parameters.")
     if fit.solution.likelihood.relation.is_pointwise:
         return try_refit(fit, data.take(rows))

@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg, optimize
 
+from .._quiet import quietly
 from .._typing import Array
 from ..data.dataset import Dataset
 from ..fitting.record import Fit
 from ..likelihood.base import Likelihood
-from ..likelihood.statistics import STATISTICS
+from ..likelihood.statistics import STATISTICS, Statistic
 from .censoring import Thresholds, find_thresholds
 
-__all__ = ["Scenario", "build_scenario"]
+__all__ = ["Scenario", "as_fitted", "build_scenario"]
 
 # The true inputs must keep this share of the measured ones' variance, in every direction.
 _LEAST_SIGNAL = 0.05
@@ -38,7 +39,7 @@ class Scenario:
         values = problem.start.scaling.restore(
             self.likelihood.simulate(self.params, self.inputs, random)
         )
-        data, exact = problem.data, np.flatnonzero(~problem.uncertain[:-1])
+        data, exact = problem.data, np.flatnonzero(~(problem.uncertain | problem.shifted)[:-1])
         values[exact] = data.values[exact]
         limit = np.zeros_like(values)
         for kind in self.thresholds:
@@ -46,6 +47,13 @@ class Scenario:
             hidden = (kind.side * (threshold - values[kind.axis]) > 0) & ~limit.any(axis=0)
             values[kind.axis, hidden], limit[kind.axis, hidden] = threshold[hidden], kind.side
         return replace(data, values=values, limit=limit if limit.any() else None)
+
+
+@quietly
+def as_fitted(fit: Fit) -> Scenario:
+    """Return the fit itself as the truth."""
+    likelihood, params = fit.solution.likelihood, fit.solution.params
+    return _scenario(fit, fit.record.values, params, likelihood.statistic)
 
 
 def build_scenario(fit: Fit, axes: Array) -> Scenario:
@@ -57,30 +65,43 @@ def build_scenario(fit: Fit, axes: Array) -> Scenario:
     slop, params = fitted.parameters["slop"], fit.solution.params.copy()
     # d05 is a true density in y, and takes any other statistic's slop on any axis.
     statistic = STATISTICS["d05"] if fitted.method == "tangent" else fitted.statistic
-
-    def likelihood_of(data: Dataset) -> Likelihood:
-        points = problem.start.scaling.points(
-            data, problem.points.atypical, problem.points.precision
-        )
-        return replace(
-            fitted, problem=replace(problem.with_points(points), data=data), statistic=statistic
-        )
-
-    leverage = fitted.leverage(params)
+    leverage, places = fitted.leverage(params), fitted.parameters.places("slop")
     if not leverage[axes].all():
         raise ValueError("the curve is flat along that axis")
-    params[slop] = problem.slop.floor
-    params[slop] = fitted.slop_variances(params[None])[0]
-    params[slop] += _excess(likelihood_of(problem.data), params, np.where(axes, 1 / leverage, 0.0))
+    is_normal, shares = fitted.statistic.scatter == "normal", np.zeros(len(params))
+    if is_normal and len(places) > 1:
+        raise ValueError("each group has its own slop normal to the curve")
+    # Groups that have their own slop on these axes keep their differences.
+    sizes = params[places] @ leverage if np.ptp(places, axis=0)[axes].all() else np.zeros(1)
+    sizes = sizes / sizes.mean() if sizes.any() else np.ones(1)
+    shares[places] = np.where(axes, 1 / leverage, 0.0) * sizes[:, None]
+    params[places] = problem.slop.floor
+    if is_normal:
+        params[slop] = fitted.slop_variances(params[None])[0]
+    params[slop] += _excess(_likelihood_of(fit, problem.data, statistic), params, shares[slop])
     named = params.copy()
-    if fitted.statistic.scatter == "normal":
+    if is_normal:
         per_unit = fitted.slop_variances(1.0 * fitted.parameters.mask("slop")[None])[0] @ leverage
         named[slop][-1] = params[slop] @ leverage / per_unit
-    truth, size = fitted.parameters.values(named[None])[:, 0], len(fit.function.names)
-    truth[:size] = fit.record.values[:size]
-    likelihood = likelihood_of(_with_errors_on_limits(problem.data))
-    inputs = _true_inputs(fit, likelihood, params[slop])
-    return Scenario(truth, likelihood, params, inputs, find_thresholds(problem.data))
+    truth, own = fitted.parameters.values(named[None])[:, 0], fit.record.in_curve
+    truth[own] = fit.record.values[own]
+    return _scenario(fit, truth, params, statistic)
+
+
+def _scenario(fit: Fit, truth: Array, params: Array, statistic: Statistic) -> Scenario:
+    data = fit.solution.problem.data
+    likelihood = _likelihood_of(fit, _with_errors_on_limits(data), statistic)
+    slop = np.array(likelihood.scatter(params[None]).variances)[:, 0]
+    return Scenario(
+        truth, likelihood, params, _true_inputs(fit, likelihood, slop), find_thresholds(data)
+    )
+
+
+def _likelihood_of(fit: Fit, data: Dataset, statistic: Statistic) -> Likelihood:
+    problem = fit.solution.problem
+    points = problem.start.scaling.points(data, problem.points.atypical, problem.points.precision)
+    problem = replace(problem.with_points(points), data=data)
+    return fit.solution.likelihood.changed(problem=problem, statistic=statistic)
 
 
 def _excess(likelihood: Likelihood, params: Array, shares: Array) -> Array:
@@ -137,14 +158,14 @@ def _true_inputs(fit: Fit, likelihood: Likelihood, slop: Array) -> Array:
         step = np.clip(np.nan_to_num(tangent.residual / tangent.slopes[axis])[0], -room, room)
         measured[axis] += np.where(step * sides < 0, step, 0.0)
     factors = 1.0 if points.slop_factor is None else points.slop_factor
-    noise = np.diag(
-        (points.variance + slop[:, None] * factors)[:, points.is_informative].mean(axis=1)
-    )
+    noise = np.diag((points.variance + slop * factors)[:, points.is_informative].mean(axis=1))
     for (i, j), covariance in points.cross.items():
         noise[i, j] = noise[j, i] = covariance.mean()
     noise = noise[:-1, :-1][loose][:, loose]
-    # The part that follows the exact inputs is kept whole, since they carry no noise.
-    basis = np.vstack([np.ones(len(points)), measured[~loose]]).T
+    # The part that follows the exact inputs is kept whole, since they carry no noise, and
+    # so are the groups' means.
+    means = (measured - likelihood.problem.start.within_groups(measured))[loose]
+    basis = np.vstack([np.ones(len(points)), measured[~loose], means]).T
     trend = (basis @ np.linalg.lstsq(basis, measured[loose].T, rcond=None)[0]).T
     offsets = measured[loose] - trend
     seen = offsets @ offsets.T / len(points)
@@ -155,5 +176,5 @@ def _true_inputs(fit: Fit, likelihood: Likelihood, slop: Array) -> Array:
     if points.shift is not None:
         inputs += points.shift[:-1].mean(axis=1, keepdims=True)
     # A tangent point is always somewhere that the model is defined.
-    heights = likelihood.relation.heights(best[:, likelihood.parameters["curve"]], list(inputs))
+    heights = likelihood.problem.start.heights(best[:, likelihood.parameters["curve"]], inputs)
     return np.where(np.isfinite(heights), inputs, touching)

@@ -49,6 +49,7 @@ def latent_axes(problem: Problem) -> list[int]:
     """Return the inputs whose true values are unknown. A lone input always counts."""
     points = problem.points
     unknown = problem.uncertain[:-1] | (points.limit is not None and points.limit[:-1].any(axis=1))
+    unknown = unknown | problem.shifted[:-1]
     return np.flatnonzero(unknown | (points.n_axes == 2)).tolist()
 
 
@@ -121,8 +122,9 @@ def candidate_populations(problem: Problem) -> list[Population]:
             splines.append(scored(*_fit_spline(spline, x)))
             if splines[-1] is not min(splines, key=_score):
                 break
-        # Heavy tails could reach the sample from a parent that lies anywhere.
-        if "tails" not in problem.parameters:
+        # Heavy tails could reach the sample from a parent that lies anywhere, and a shift of x
+        # would move the cut.
+        if "tails" not in problem.parameters and not problem.shifted[:-1].any():
             cuts.append(scored(*_fit_cut(problem, axes, x)))
     # A shape that two knots describe far better than more do has no clumps to find.
     is_plain = (

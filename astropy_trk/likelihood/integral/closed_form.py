@@ -122,7 +122,7 @@ class ClosedForm:
 
     def _regressors(self, points: Points) -> Array:
         axes = self._population.axes
-        return np.array([np.ones(len(points)), *axes.standard(points.coords, axes.exact)])
+        return np.vstack([np.ones(len(points)), *axes.standard(points.first_coords, axes.exact)])
 
     def _moments(self, params: Array, plane: Array) -> tuple[Array, Array, Array]:
         """Return the true positions' means and covariances, as `Mixture.gaussians` does."""

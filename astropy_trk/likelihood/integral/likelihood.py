@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -12,11 +12,13 @@ from ..._differences import STEP, Derivatives, differentiate
 from ..._typing import Array
 from ...data.points import Points
 from ...modeling.relation import Curve, Plane
-from ..base import LOG_2PI, Likelihood, Penalty
+from ..base import LOG_2PI, Penalty
 from ..ellipse import Projection, Tangent
+from ..rowwise import RowLikelihood
 from ..statistics import STATISTICS
 from ..tangent.likelihood import TangentLikelihood
 from .closed_form import ClosedForm
+from .kernel import Kernel, invert
 from .lines import MOST_LATENT, line_count
 from .mixture import CutGaussian, Mixture
 from .numerical import Quadrature
@@ -36,13 +38,13 @@ _REDRAWS = 50
 
 
 @dataclass(frozen=True)
-class IntegralLikelihood(Likelihood):
+class IntegralLikelihood(RowLikelihood):
     """L = the integral of p(t) times the density of the measurement about (t, f(t)).
 
     A row's weight multiplies ln p(y | x) alone, so the population fits the inputs as they are.
     """
 
-    method: ClassVar[str] = "integral"
+    method = "integral"
     # The quadrature's error at a kink calls for a long step.
     hessian_steps = ((0.02, 0.0), (0.15, -0.15))
     split: SplitPrior
@@ -53,17 +55,30 @@ class IntegralLikelihood(Likelihood):
         assert isinstance(population, Population)
         return population
 
-    @property
-    def own_prior(self) -> Penalty | None:
+    def penalties(self, *, sampled: bool) -> list[Penalty]:
+        found = [] if sampled else self.population.penalties(self)
         if np.count_nonzero(self.split.leverage) < 2:
-            return None
-        slop = self.parameters["slop"]
-        return Penalty(lambda params: self.split(params[:, slop]), self.parameters.mask("slop"))
+            return found
+        splits, places = self._splits, self.parameters.places("slop")
+        # A slop that the groups share is pulled once in all.
+        weight = 1.0 if np.ptp(places, axis=0)[self.problem.slop.fitted].all() else 1 / len(splits)
+
+        def pieces(params: Array) -> Array:
+            return weight * np.transpose(
+                [split(params[:, own]) for split, own in zip(splits, places)]
+            )
+
+        return [*found, Penalty(pieces, places)]
+
+    @cached_property
+    def _splits(self) -> list[SplitPrior]:
+        problem = self.problem
+        return [self.split] if problem.pooled is problem else [*map(SplitPrior.of, problem.parts)]
 
     @property
     def n_parameters(self) -> int:
         """The two ends of a cut count too."""
-        return super().n_parameters + 2 * self.population.is_cut
+        return super().n_parameters + 2 * int(self.population.is_cut)
 
     @property
     def cost(self) -> int:
@@ -80,7 +95,7 @@ class IntegralLikelihood(Likelihood):
         return super().noise + (_SMOOTH_ERROR if is_smooth else _ROUGH_ERROR) * np.sqrt(len(points))
 
     @property
-    def _inexact(self) -> Array:
+    def inexact(self) -> Array:
         return self.parameters.mask("curve") & (
             isinstance(self.relation, Curve) and not self.relation.is_linear
         )
@@ -117,6 +132,29 @@ class IntegralLikelihood(Likelihood):
             start += len(chunk)
         return found
 
+    def shift_precision(self, params: Array) -> Array:
+        """A row's inputs also say where it lies in the population, here taken to be Gaussian."""
+        points, latent = self.points, self.population.axes.latent
+        density = self.population.density(params[:, self.parameters["population"]])
+        spread = density.covariance.transpose(1, 2, 0)[..., None]
+        precision, block = super().shift_precision(params), np.ix_(latent, latent)
+        errors = Kernel(points, self.scatter(params), latent, None).matrix()
+        projection = self.at_measured(params)
+        normal, direction = (
+            np.array(
+                np.broadcast_arrays(precision[0, 0], *(0.0 if a is None else a for a in parts))[1:]
+            )
+            for parts in (projection.normal, projection.direction)
+        )
+        # How the estimate of the true inputs follows a shift, and its variance about them.
+        gain = direction[latent] / projection.variance
+        follows = np.eye(points.n_axes)[latent, :, None, None] - gain[:, None] * normal
+        along = invert(spread + errors - gain[:, None] * direction[latent])[0]
+        weights = points.row_weights * points.is_detection
+        precision += weights * np.einsum("ia...,ij...,jb...->ab...", follows, along, follows)
+        precision[block] += (self._input_weights(points) - weights) * invert(spread + errors)[0]
+        return precision
+
     def simulate(self, params: Array, inputs: Array, random: np.random.Generator) -> Array:
         """A sample that was cut is drawn from its parent, whose true inputs replace those given."""
         if not self.population.is_cut:
@@ -143,8 +181,9 @@ class IntegralLikelihood(Likelihood):
 
     def _terms(self, params: Array, coefficients: Array, points: Points) -> Array:
         terms = self._densities(True, params, coefficients, points)
-        if points.weights is not None:
-            terms += (1 / points.weights - 1) * self._densities(False, params, coefficients, points)
+        if self._is_weighted:
+            share = self._input_weights(points) / points.row_weights - 1
+            terms += share * self._densities(False, params, coefficients, points)
         if self.population.is_cut:
             terms += (
                 self._cut_terms([*params[:, self._cut_reads].T[:, :, None]], points)
@@ -152,17 +191,25 @@ class IntegralLikelihood(Likelihood):
             )
         return terms
 
-    def _constants(self, params: Array) -> tuple[Any, Any]:
+    def constants(self, params: Array) -> tuple[Any, Any]:
         points, axes = self.points, self._axes(True)
         measured = (
             np.ones((len(axes), len(points)))
             if points.limit is None
             else 1.0 * (points.limit[axes] == 0)
         )
-        measured[:-1] /= points.row_weights
+        measured[:-1] *= self._input_weights(points) / points.row_weights
         return 2 * np.log(self.problem.start.scaling.unit[axes]) @ measured, LOG_2PI * measured.sum(
             axis=0
         )
+
+    @property
+    def _is_weighted(self) -> bool:
+        return self.points.weights is not None or self.points.input_weights is not None
+
+    @staticmethod
+    def _input_weights(points: Points) -> Any:
+        return 1.0 if points.input_weights is None else points.input_weights
 
     def _axes(self, with_output: bool) -> list[int]:
         return self.population.axes.latent + [self.points.n_axes - 1] * with_output
@@ -215,11 +262,12 @@ class IntegralLikelihood(Likelihood):
 
     def _derivative_parts(self, params: Array, index: Array) -> Iterator[Derivatives]:
         coefficients = self.coefficients(params[None])
-        for with_output in (True, False)[: 1 + (self.points.weights is not None)]:
+        for with_output in (True, False)[: 1 + self._is_weighted]:
             plain = []
             for chunk in self._chunks:
                 for _, points, limited in _kinds(chunk, with_output):
-                    weights = points.row_weights if with_output else 1 - points.row_weights
+                    weights = points.row_weights
+                    weights = weights if with_output else self._input_weights(points) - weights
                     if (
                         self._is_closed(with_output)
                         and limited is None

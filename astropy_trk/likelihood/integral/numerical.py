@@ -221,7 +221,9 @@ class Quadrature:
             return None if value is None else value[vectors, 0]
 
         scatter = Scatter(*map(pick, self._scatter))
-        return Kernel(self._points.take(rows), scatter, self._axes, self._limited), vectors
+        return Kernel(
+            self._points.paired(vectors, rows), scatter, self._axes, self._limited
+        ), vectors
 
     def _values(self, vectors: Array) -> Array:
         coefficients = self._coefficients

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._typing import Array
 from ...parameters.parameter_set import Block, Parameter, Parts
+from ..base import Likelihood, Penalty
 from ..problem import Problem
 
 __all__ = ["Axes", "Density", "Population"]
@@ -42,7 +43,7 @@ class Population(Block):
     """A family of distributions. Its coordinates describe the standardised inputs."""
 
     # Whether the sample holds only objects whose measured x lay in the range that it spans.
-    is_cut = False
+    is_cut: int = False
 
     def __init__(
         self, problem: Problem, axes: Axes, start: Array, lower: Any, upper: Any, count: int
@@ -66,6 +67,10 @@ class Population(Block):
     def description(self) -> str:
         """What it is, in the report's words."""
         raise NotImplementedError
+
+    def penalties(self, likelihood: Likelihood) -> list[Penalty]:
+        """Return the corrections that a maximum needs, for the freedom that this has used."""
+        return []
 
     def density(self, coordinates: Array) -> Density:
         raise NotImplementedError

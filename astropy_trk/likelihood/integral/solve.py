@@ -1,6 +1,6 @@
 """A whole fit by the integral: its population, its start and its maximum."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -8,17 +8,20 @@ import numpy as np
 from ..._typing import Array
 from ...modeling.relation import Plane
 from ...optimize.newton import CLOSE_ENOUGH, Minima, minimise
+from ..base import Likelihood
+from ..compose import compose
 from ..posterior import Posterior
 from ..problem import Problem
 from ..solution import Alternatives, Solution, asymmetric_starts, first_starts, maximise
 from .choice import best_population, candidate_populations
+from .groups import group_populations
 from .likelihood import IntegralLikelihood
 from .mixture import Mixture
 from .population import Population
 from .spline import EdgedSpline
 from .split_prior import SplitPrior, first_slop
 
-__all__ = ["IntegralSolution", "solve_integral"]
+__all__ = ["IntegralSolution", "integral_likelihood", "solve_integral"]
 
 # A sample more than twice this size is first fitted on this many of its rows.
 _PILOT = 1500
@@ -36,7 +39,12 @@ _LITTLE = 0.25
 
 def solve_integral(problem: Problem) -> "IntegralSolution":
     """Return the best fit, under the population that best explains the data."""
-    split, populations = SplitPrior.of(problem), candidate_populations(problem)
+    split, is_grouped = SplitPrior.of(problem), problem.data.groups is not None
+    populations: list[Population] = (
+        [group_populations(problem, _best_population)]
+        if is_grouped
+        else candidate_populations(problem)
+    )
     posteriors = [_posterior(problem, population, split) for population in populations]
     starts: list[Array] = []
     deviances: list[float] = []
@@ -50,10 +58,8 @@ def solve_integral(problem: Problem) -> "IntegralSolution":
             start[0, parameters["population"]] = population.deconvolved(
                 start[0, parameters["slop"]][:-1]
             )
-        if len(problem.points) > 2 * _PILOT:
-            pilot = _posterior(
-                problem.with_points(problem.points.sample(_PILOT)), population, split
-            )
+        if len(problem.points) > 2 * _PILOT and (sample := problem.sample(_PILOT)) is not problem:
+            pilot = _posterior(sample, population, split)
             start = _maximum(pilot, start if starts else _best_start(pilot), _ROUGH).params
         elif not starts:
             start = _best_start(posterior)
@@ -71,14 +77,23 @@ def solve_integral(problem: Problem) -> "IntegralSolution":
     return solution
 
 
-def _posterior(problem: Problem, population: Population, split: SplitPrior) -> Posterior:
+def _best_population(problem: Problem) -> Population:
+    first, *rivals = candidate_populations(problem)
+    return solve_integral(problem).integral.population if rivals else first
+
+
+def integral_likelihood(problem: Problem, population: Population, split: SplitPrior) -> Likelihood:
     parameters = problem.parameters.with_block(population)
-    return Posterior.of(IntegralLikelihood(problem, parameters, problem.statistic, split))
+    return compose(IntegralLikelihood(problem, parameters, problem.statistic, split))
+
+
+def _posterior(problem: Problem, population: Population, split: SplitPrior) -> Posterior:
+    return Posterior.of(integral_likelihood(problem, population, split))
 
 
 def _best_start(posterior: Posterior) -> Array:
     """Try each first fit with its slop on the output, shared evenly, and on the inputs."""
-    likelihood = posterior.likelihood
+    likelihood = posterior.likelihood.plain
     assert isinstance(likelihood, IntegralLikelihood)
     problem, parameters = likelihood.problem, likelihood.parameters
     leverage = likelihood.split.leverage
@@ -138,8 +153,8 @@ def _finish(posterior: Posterior, starts: Array, *, rough: bool) -> "IntegralSol
 class IntegralSolution(Solution):
     @property
     def integral(self) -> IntegralLikelihood:
-        assert isinstance(self.likelihood, IntegralLikelihood)
-        return self.likelihood
+        assert isinstance(plain := self.likelihood.plain, IntegralLikelihood)
+        return plain
 
     def refit(self, problem: Problem, *, warm: bool) -> "IntegralSolution":
         posterior = _posterior(problem, self.integral.population, SplitPrior.of(problem))
@@ -189,7 +204,7 @@ class IntegralSolution(Solution):
 
     def _with_shares(self, shares: Array) -> Array:
         """Return the best fit in which the axes have these shares of the excess variance."""
-        likelihood, slop = self.integral, self.likelihood.parameters["slop"]
+        likelihood, slop = self.likelihood, self.likelihood.parameters["slop"]
         split = self.integral.split
         start, free = self.params * ~likelihood.parameters.mask("asymmetry"), self.posterior.free
         free &= ~likelihood.parameters.mask("asymmetry")
@@ -197,7 +212,7 @@ class IntegralSolution(Solution):
         start[slop][fitted] = (start[slop] @ split.leverage * shares / split.leverage)[fitted]
         free[slop] = shares > 0
         held = split._replace(leverage=split.leverage * free[slop], held=shares[fitted][0])
-        posterior = Posterior.of(replace(likelihood, split=held), on_slop=False)
+        posterior = Posterior.of(likelihood.changed(split=held), on_slop=False)
         return maximise(posterior, start[None], free, CLOSE_ENOUGH / 10).params[0]
 
     def _alternatives(self, labels: list[str], fits: Array) -> Alternatives:

@@ -11,6 +11,8 @@ from ..problem import Problem
 
 __all__ = ["SplitPrior", "first_slop", "input_doubt"]
 
+# A share of a variance that is rounding.
+_ROUNDING = 1e-25
 # How tightly a stated split is held, as a share of the slop's standard error.
 _HELD = 1e-2
 # An input's errors hardly matter below this share of the output's variance. With none, slop that
@@ -45,8 +47,9 @@ class SplitPrior(NamedTuple):
         typical = points.is_typical & np.isfinite(start.residuals)
         squares = (start.normal**2 * _factors(problem))[:, typical].mean(axis=1)
         # The first fit is too shallow. For a line this gives sd(y) / sd(x), whichever is called y.
-        explained = (points.coords[-1] - start.residuals)[typical].var()
-        squares[:-1] *= points.coords[-1, typical].var() / explained if explained else 0.0
+        curves = np.where(typical, [points.coords[-1], points.coords[-1] - start.residuals], 0.0)
+        seen, explained = start.within_groups(curves)[:, typical].var(axis=1)
+        squares[:-1] *= seen / explained if explained > _ROUNDING * seen else 0.0
         leverage = np.where(squares > 0, squares, (points.spread[-1] / points.spread) ** 2)
         slop = first_slop(problem, 1 / leverage)[:, None] * _factors(problem)
         variance = (start.normal**2 * (points.variance + slop)).sum(axis=0)

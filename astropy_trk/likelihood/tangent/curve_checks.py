@@ -33,7 +33,8 @@ def tangent_error(likelihood: Likelihood, params: Array) -> float:
     On average over an ellipse, that is half the curve's second difference.
     """
     points, relation = likelihood.points, likelihood.relation
-    values, at = likelihood.coefficients(params[None])[:, :, None], points.coords[:-1]
+    at = points.coords[:-1]
+    values = likelihood.problem.start.coefficients(params[None, likelihood.parameters["curve"]])
     ellipse = likelihood.ellipse(params[None], points)
     middle, drop, slopes = relation.evaluate(values, list(at)), 0.0, []
     for axis, variance in enumerate(ellipse.variance[:-1]):

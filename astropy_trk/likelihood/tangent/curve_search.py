@@ -45,7 +45,7 @@ def curve_tangents(
     height: Height, values: Array, coords: Array, ellipse: Ellipse, steps: Array, score: Score
 ) -> Tangent:
     """Return the (K, N) tangents."""
-    shape = (values.shape[1], coords.shape[1])
+    shape = (values.shape[1], coords.shape[-1])
     x_variance, y_variance = ellipse.variance
     tilt = None
     if ellipse.cross:

@@ -18,9 +18,11 @@ __all__ = ["extreme_fit", "extreme_start", "log_scales", "normals", "total_scatt
 
 
 def normals(likelihood: Likelihood, params: Array) -> Array:
-    """Return the (K, points, axes) normals at the tangents. A plane has a single one."""
+    """Return the (K, points, axes) normals at the tangents. A lone plane has one."""
     if isinstance(likelihood.relation, Plane):
-        slopes = likelihood.coefficients(params)[1:, :, None]
+        slopes = likelihood.problem.start.coefficients(params[:, likelihood.parameters["curve"]])[
+            1:
+        ]
     else:
         slopes = np.nan_to_num(np.broadcast_arrays(*likelihood.tangents(params)[0].slopes))
         # A limit or an outlier may lie any distance away, and its tangent anywhere.

@@ -1,8 +1,8 @@
 """The likelihoods that replace the curve, for each point, by its tangent."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +10,10 @@ from ..._differences import Derivatives
 from ..._typing import Array
 from ...data.points import Points
 from ...modeling.relation import Curve, Plane
-from ..base import LOG_2PI, Likelihood
+from ..base import LOG_2PI
 from ..ellipse import Ellipse, Projection, Tangent
 from ..residuals import residual_penalty
+from ..rowwise import RowLikelihood
 from .chain_rule import Sensitivity, term_derivatives, through_plane
 from .curve_search import curve_tangents
 from .motion import curve_sensitivity, plane_sensitivity
@@ -28,10 +29,10 @@ _SLOPE_NOISE = 1e-8
 
 
 @dataclass(frozen=True)
-class TangentLikelihood(Likelihood):
+class TangentLikelihood(RowLikelihood):
     """The sum of r**2 / V and a statistic's own `Term`."""
 
-    method: ClassVar[str] = "tangent"
+    method = "tangent"
 
     @property
     def term(self) -> Term:
@@ -39,7 +40,6 @@ class TangentLikelihood(Likelihood):
 
     @cached_property
     def has_jumps(self) -> bool:
-        """Whether tangents must be searched for, so that points can switch between them."""
         return isinstance(self.relation, Curve) and bool(self.problem.uncertain[:-1].any())
 
     @property
@@ -54,7 +54,7 @@ class TangentLikelihood(Likelihood):
         return super().noise + self.has_jumps * _SLOPE_NOISE * np.sqrt(rounding * len(self.points))
 
     @property
-    def _inexact(self) -> Array:
+    def inexact(self) -> Array:
         return np.full(self.parameters.size, self.has_jumps)
 
     def deviance(self, params: Array) -> Array:
@@ -110,13 +110,8 @@ class TangentLikelihood(Likelihood):
         tangent, projection = self.tangents(params)
         return self.points.coords[:, None] - projection.offsets(tangent.residual)
 
-    def output_normalisation(self, params: Array) -> float:
-        """Return what -deviance / 2 lacks to be ln of a density in the output."""
-        points, constant = self.points, LOG_2PI + 2 * np.log(self.problem.start.scaling.unit[-1])
-        if not self.term.variance_power:
-            # With x errors V depends on the slope, but chi-squared leaves that out: so must this.
-            constant = constant + np.log(self.tangents(params[None])[1].variance).ravel()
-        return float(-0.5 * points.total(np.where(points.is_detection, constant, 0.0)))
+    def width_terms(self, projection: Projection) -> Any:
+        return self.term(projection)
 
     @property
     def is_least_squares(self) -> bool:
@@ -164,7 +159,7 @@ class TangentLikelihood(Likelihood):
             terms += own if points.limit is None else np.where(points.is_detection, own, 0.0)
         return terms
 
-    def _constants(self, params: Array) -> tuple[Any, Any]:
+    def constants(self, params: Array) -> tuple[Any, Any]:
         problem, points = self.problem, self.points
         logs, detected = 2 * np.log(problem.start.scaling.unit), points.is_detection
         if self.statistic.name == "trk":
@@ -185,13 +180,18 @@ class TangentLikelihood(Likelihood):
 
     def _find_tangents(self, coefficients: Array, points: Points, ellipse: Ellipse) -> Tangent:
         relation, coords = self.relation, points.coords
+        # Each vector may see points of its own, though they seldom differ in their inputs.
+        inputs = list((coords if self.problem.shifted[:-1].any() else points.first_coords)[:-1])
+        if not isinstance(relation, Curve) and coords.ndim > 2:
+            values = coefficients[:, :, None]
+            return Tangent(coords[-1] - relation.evaluate(values, inputs), list(values[1:]))
         if not isinstance(relation, Curve):
             row = np.concatenate([-coefficients[1:], np.ones_like(coefficients[:1])])
             residual = row.T @ coords
             residual -= coefficients[0, :, None]
             return Tangent(residual, list(coefficients[1:, :, None]))
         if all(variance is None for variance in ellipse.variance[:-1]):
-            values, inputs = coefficients[:, :, None], list(coords[:-1])
+            values = coefficients[:, :, None]
             # Along an exact input, the slope matters only for the side of its limits.
             limited = points.limit is not None and points.limit[:-1].any()
             slopes = (
@@ -204,4 +204,15 @@ class TangentLikelihood(Likelihood):
             return tangent.residual**2 / projection.variance + self.term(projection)
 
         search = curve_tangents if points.n_axes == 2 else surface_tangents
-        return search(relation.height, coefficients, coords, ellipse, relation.steps, score)
+        if coords.ndim == 2 or (points.n_axes == 2 and inputs[0].ndim == 1):
+            return search(relation.height, coefficients, coords, ellipse, relation.steps, score)
+        parts = (
+            self._find_tangents(
+                coefficients[:, [number]],
+                replace(points, coords=coords[:, number]),
+                ellipse.pick(coords.shape[1:], [number]),
+            )
+            for number in range(coords.shape[1])
+        )
+        residual, *slopes = np.concatenate([[r, *m] for r, m in parts], axis=1)
+        return Tangent(residual, slopes)

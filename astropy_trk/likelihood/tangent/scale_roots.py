@@ -8,10 +8,9 @@ import numpy as np
 from ..._typing import Array
 from ...optimize.newton import Minima, minimise
 from ..posterior import Posterior
-from .likelihood import TangentLikelihood
 from .starts import round_scales
 
-__all__ = ["LOG_RANGE", "FitAtScale", "free_mask", "has_jumps", "scale_limits", "solve_scales"]
+__all__ = ["LOG_RANGE", "FitAtScale", "free_mask", "scale_limits", "solve_scales"]
 
 # A scale this far from the one that makes the ellipses round has run off to its limit.
 LOG_RANGE = np.log(1e3)
@@ -36,10 +35,6 @@ class FitAtScale(NamedTuple):
     found: bool
     # Per axis, +1 or -1 where its scale ran off to infinity or to zero.
     runaway: Array
-
-
-def has_jumps(posterior: Posterior) -> bool:
-    return isinstance(posterior.likelihood, TangentLikelihood) and posterior.likelihood.has_jumps
 
 
 def free_mask(posterior: Posterior, axes: list[int]) -> Array:
@@ -75,7 +70,11 @@ def solve_scales(
     its own axis's log scale. A single scale is bracketed, and followed as far as its ``limits``.
     A ``rough`` root is good to about a hundredth of a standard deviation.
     """
-    likelihood, axes, jumps = posterior.likelihood, [*pulled, *balanced], has_jumps(posterior)
+    likelihood, axes, jumps = (
+        posterior.likelihood,
+        [*pulled, *balanced],
+        posterior.likelihood.has_jumps,
+    )
     unknown = likelihood.parameters["scale"].start + np.array(axes, int)
     slops = likelihood.parameters["slop"].start + np.array(pulled, int)
     watched, runaway = np.zeros(len(start), bool), np.zeros(likelihood.points.n_axes, int)

@@ -11,15 +11,16 @@ from ...optimize.newton import CLOSE_ENOUGH, Minima, minimise
 from ...optimize.polish import past_jumps
 from ...parameters.parameter_set import Block
 from ..base import Likelihood
+from ..compose import compose
 from ..posterior import Posterior
 from ..problem import Problem
 from ..solution import Alternatives, Solution, asymmetric_starts, first_starts, maximise
 from ..statistics import STATISTICS
 from .curve_checks import inflates_slop, tangent_error
-from .extremes import log_scales
+from .extremes import log_scales, normals
 from .likelihood import TangentLikelihood
 from .scale import Rule, ScaleSearch, agreement, find_scale
-from .scale_roots import FitAtScale, has_jumps
+from .scale_roots import FitAtScale
 from .starts import may_be_multimodal, rival_starts, seed_slop
 
 __all__ = ["TangentSolution", "solve_tangent", "tangent_likelihood"]
@@ -38,7 +39,7 @@ _NOTABLE_BIAS = 3.0
 _SWITCHED = 0.05
 
 
-def tangent_likelihood(problem: Problem) -> TangentLikelihood:
+def tangent_likelihood(problem: Problem) -> Likelihood:
     """Return the problem's likelihood. TRK with neither slop nor a scale is chi-squared."""
     statistic, parameters, given = problem.statistic, problem.parameters, problem.log_scales
     if statistic.scale == "optimum" and given is None and not problem.slop.fitted.any():
@@ -46,7 +47,7 @@ def tangent_likelihood(problem: Problem) -> TangentLikelihood:
     if statistic.scale != "none":
         start = np.zeros(problem.points.n_axes) if given is None else given
         parameters = parameters.with_block(Block("scale", start, free=False))
-    return TangentLikelihood(problem, parameters, statistic)
+    return compose(TangentLikelihood(problem, parameters, statistic))
 
 
 def solve_tangent(problem: Problem, warm: "TangentSolution | None" = None) -> "TangentSolution":
@@ -109,7 +110,7 @@ def _best_fit(posterior: Posterior, starts: Array, free: Array, tolerance: float
     best, likelihood = maximise(posterior, starts, free, tolerance), posterior.likelihood
     # Without a term of its own, a statistic is continuous where a point changes tangents.
     is_smooth = likelihood.statistic.name == "chi2" and best.predicted_decrease[0] < CLOSE_ENOUGH
-    if is_smooth or best.at_prior_edge or not has_jumps(posterior):
+    if is_smooth or best.at_prior_edge or not likelihood.has_jumps:
         return best
     # Jumps are as large as one point's weight.
     worthwhile = CLOSE_ENOUGH * likelihood.points.count / len(likelihood.points)
@@ -140,7 +141,7 @@ class TangentSolution(Solution):
 
     @property
     def is_hessian_final(self) -> bool:
-        return self.minimum.predicted_decrease[0] < _UNMOVED and not has_jumps(self.posterior)
+        return self.minimum.predicted_decrease[0] < _UNMOVED and not self.likelihood.inexact.any()
 
     @property
     def scale_axis(self) -> int:
@@ -241,7 +242,7 @@ class TangentSolution(Solution):
 
     def concerns(self) -> dict[str, str]:
         found = {"scale": self._scale_concern()}
-        if has_jumps(self.posterior) and self.likelihood.statistic.name == "trk":
+        if self.likelihood.has_jumps and self.likelihood.statistic.name == "trk":
             remedy = "Use method='integral', which has no such approximation."
             if inflates_slop(self.posterior, self.params):
                 found["inflated slop"] = (
@@ -266,11 +267,11 @@ class TangentSolution(Solution):
 
     @cached_property
     def _tangent_error(self) -> float:
-        return tangent_error(self.likelihood, self.params) if has_jumps(self.posterior) else 0.0
+        return tangent_error(self.likelihood, self.params) if self.likelihood.has_jumps else 0.0
 
     def _scale_concern(self) -> str:
         search, uncertain = self.search, self.problem.uncertain
-        if search is None or not self.likelihood.coefficients(self.params[None])[1:].any():
+        if search is None or not normals(self.likelihood, self.params[None])[..., :-1].any():
             return ""
         causes = []
         if uncertain.sum() == 2 and search.rule is not Rule.BALANCE:

@@ -22,7 +22,7 @@ _UNEXPLAINED, _FEW_POINTS = 0.49, 5
 
 def as_statistic(posterior: Posterior, name: str) -> Posterior:
     """Return the same fit under another of the tangent statistics."""
-    return replace(posterior, likelihood=replace(posterior.likelihood, statistic=STATISTICS[name]))
+    return replace(posterior, likelihood=posterior.likelihood.changed(statistic=STATISTICS[name]))
 
 
 def round_scales(likelihood: Likelihood, params: Array) -> Array:

@@ -1,0 +1,15 @@
+"""Build a problem's whole likelihood from that of one group's independent rows."""
+
+from .base import Likelihood
+from .groups.likelihood import grouped
+from .shared.marginal import MarginalLikelihood
+from .shared.rotated import RotatedLikelihood
+
+__all__ = ["compose"]
+
+
+def compose(plain: Likelihood) -> Likelihood:
+    """Return ``plain``, with its problem's groups and shared errors round it."""
+    if plain.problem.sharing is None:
+        return grouped(plain)
+    return (RotatedLikelihood if RotatedLikelihood.suits(plain) else MarginalLikelihood).of(plain)

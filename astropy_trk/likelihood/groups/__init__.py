@@ -1,0 +1,1 @@
+"""Several groups of rows in one fit, each with a likelihood of its own."""

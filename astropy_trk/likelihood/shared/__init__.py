@@ -1,0 +1,1 @@
+"""Errors that rows share, integrated out of a likelihood of independent rows."""

@@ -1,0 +1,65 @@
+"""Blocks in which each group of rows has coordinates of its own."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._typing import Array
+from ..modeling.groups import group_places
+from .parameter_set import Block, Parts
+
+__all__ = ["GroupedBlock", "GroupedSlop", "group_name"]
+
+
+def group_name(name: str, label: Any) -> str:
+    return f"{name}[{label}]"
+
+
+class GroupedBlock(Block):
+    """A block, with a run of one a group in place of each ``separate`` coordinate.
+
+    The named parameters that are ``varying`` get a name a group, such as ``offset[HIRES]``.
+    """
+
+    def __init__(
+        self, block: Block, separate: Array, varying: Collection[str], labels: Sequence[Any]
+    ) -> None:
+        self.block, self.separate, self.n_parts = block, separate, len(labels)
+        self.places = group_places(separate, len(labels))
+        self._varies = [parameter.name in varying for parameter in block.parameters]
+        # For each of its own names, the block's name and the group.
+        self.origins: dict[str, tuple[str, int]] = {}
+        named = []
+        for parameter, varies in zip(block.parameters, self._varies):
+            names = (
+                [group_name(parameter.name, label) for label in labels]
+                if varies
+                else [parameter.name]
+            )
+            self.origins |= {name: (parameter.name, number) for number, name in enumerate(names)}
+            named += [parameter._replace(name=name) for name in names]
+        table = np.repeat(block.table, np.where(separate, len(labels), 1), axis=1)
+        super().__init__(block.name, *table, parameters=named)
+
+    def part(self, number: int) -> tuple[Block, Array]:
+        return self.block, self.places[number]
+
+    def values(self, parts: Parts) -> list[Array]:
+        whole, count = parts[self.name], len(self.places)
+        own = whole[:, self.places].reshape(len(whole) * count, -1)
+        rows = [row.reshape(-1, count).T for row in self.block.values({self.name: own})]
+        return [
+            one for row, varies in zip(rows, self._varies) for one in row[: None if varies else 1]
+        ]
+
+    def locate(self, name: str, values: Array) -> tuple[int, Array] | None:
+        own, number = self.origins[name]
+        found = self.block.locate(own, values)
+        return found and (int(self.places[number, found[0]]), found[1])
+
+
+class GroupedSlop(GroupedBlock):
+    def log_default_prior(self, parts: Parts) -> Any:
+        """Flat in each width."""
+        return -0.5 * np.log(parts["slop"][:, self.table[3] > 0]).sum(axis=1)
