@@ -9,10 +9,18 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 
 from .._typing import Array
-from ._style import line_width, shade
+from ._groups import FEW_GROUPS
+from ._style import ink, line_width, shade
 from ._view import FitView
 
-__all__ = ["curve_inputs", "draw_envelopes", "read_sigmas", "typical_slop", "unscaled"]
+__all__ = [
+    "curve_inputs",
+    "default_sigmas",
+    "draw_envelopes",
+    "read_sigmas",
+    "typical_slop",
+    "unscaled",
+]
 
 _CURVE_POINTS = 400
 # More points than this hide the shading, so its edges are drawn over them.
@@ -27,13 +35,21 @@ def read_sigmas(sigmas: Any, name: str) -> list[float]:
     return values.tolist()
 
 
-def curve_inputs(view: FitView, ends: Array | None = None) -> Array:
-    """Return (1, M) positions that resolve the curve, on a linear axis or a logarithmic one."""
+def default_sigmas(view: FitView, is_one: bool) -> tuple[float, ...]:
+    """Return three envelopes if they are drawn once, one for each of a few groups, or none."""
+    return (1, 2, 3) if is_one else (1,) * (len(view.parts) <= FEW_GROUPS)
+
+
+def curve_inputs(view: FitView, ends: Array | None = None, whole: FitView | None = None) -> Array:
+    """Return (1, M) positions that resolve the curve, on a linear axis or a logarithmic one.
+
+    A group takes its margins from the ``whole`` fit, so that a single row has a curve too.
+    """
     x = view.data.values[0]
     if not view.is_pointwise:
         return x[None]
     if ends is None:
-        margin = 0.04 * np.ptp(x)
+        margin = 0.04 * np.ptp((whole or view).data.values[0])
         # A margin that crossed zero would leave a power law's domain, and a log axis.
         ends = np.array([x.min() - margin, x.max() + margin])
         ends[0] = max(ends[0], 0.8 * x.min()) if x.min() > 0 else ends[0]
@@ -80,6 +96,7 @@ def draw_envelopes(
     *,
     crowd: int,
     alone: bool = True,
+    named: bool = True,
 ) -> None:
     """Shade the slop about a curve, behind a ``crowd`` of that many points."""
     if not (sigmas and np.nan_to_num(widths).any()):
@@ -98,8 +115,9 @@ def draw_envelopes(
             paths = PathCollection(area.get_paths(), gid=f"{sigma:g} sigma slop", **style)
             ax.add_collection(paths, autolim=False)
             area.remove()
-            if alone and rank == 0:
-                ax.fill_between([], [], label=label, **style)
+            if named and rank == 0:
+                key = style if alone else style | {"color": ink()}
+                ax.fill_between([], [], label=label, **key)
             if crowd > _CROWD:
                 outline: dict[str, Any] = {
                     "linewidth": line_width(0.5),

@@ -28,11 +28,22 @@ _ARROW_CODES = [Path.MOVETO, Path.LINETO] * 2 + [Path.MOVETO, Path.LINETO, Path.
 
 
 def draw_cloud(
-    ax: Axes, cloud: Cloud, *, color: Any = None, marker: str = "o", label: str | None = None
+    ax: Axes,
+    cloud: Cloud,
+    *,
+    color: Any = None,
+    marker: str = "o",
+    label: str | None = None,
+    among: int = 0,
 ) -> None:
-    """Draw detections as markers, limits as arrows, and errors as bars or ellipses."""
+    """Draw detections as markers, limits as arrows, and errors as bars or ellipses.
+
+    One group of a panel's points is drawn as lightly as suits all those that it is ``among``, and
+    leaves its caller to rescale the axes.
+    """
     cloud = cloud.take(np.flatnonzero(np.isfinite(cloud.values).all(axis=0)))
-    color, count = ink() if color is None else color, cloud.values.shape[1]
+    color, own = ink() if color is None else color, cloud.values.shape[1]
+    count = among or own
     # Marks shrink as they crowd.
     size = float(np.clip((30 / max(count, 1)) ** 0.3, 0.22, 1.0))
     detected = ~cloud.limit.any(axis=0)
@@ -54,7 +65,9 @@ def draw_cloud(
         gid="points",
     )
     most = _ALL_ELLIPSES if cloud.correlation.any() else _ALL_BARS
-    barred = cloud if count <= most else cloud.take(_sample(np.arange(count), most // 10))
+    barred = cloud
+    if count > most:
+        barred = cloud.take(_sample(np.arange(own), -(-(most // 10) * own // count)))
     strength = 0.3 + 0.5 * size if count <= most else 0.9
     style = {"colors": [tint(color, strength)], "linewidths": line_width(0.2 + 0.45 * size)}
     _draw_errors(ax, barred, style | {"zorder": 2.1})
@@ -63,7 +76,8 @@ def draw_cloud(
             rows = _sample(np.flatnonzero(cloud.limit[axis] == side), _MOST_ARROWS)
             if rows.size:
                 _draw_arrows(ax, cloud.values[:, rows], axis, side, color, max(size, 0.6))
-    ax.autoscale_view()
+    if not among:
+        ax.autoscale_view()
 
 
 def _sample(rows: Array, most: int) -> Array:

@@ -35,7 +35,7 @@ __all__ = [
 # Okabe and Ito's colours. They are never the only cue: dashes and markers change with them.
 _PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 _DASHES = ("-", "--", "-.", ":", (0, (6, 1.5, 1, 1.5, 1, 1.5)))
-_MARKERS = "osDPX"
+_MARKERS = "osDPX^"
 
 
 def colour(index: int = 0) -> Any:
@@ -107,7 +107,11 @@ def axis_label(name: str, unit: Any) -> str:
 
 
 def parameter_label(name: str, unit: Any, labels: Mapping[str, str] | None) -> str:
-    return axis_label((labels or {}).get(name, name), unit)
+    """Return a parameter's label. One for ``offset`` serves ``offset[A]`` too."""
+    labels, (stem, bracket, group) = labels or {}, name.partition("[")
+    if name not in labels and stem in labels:
+        return axis_label(as_text(labels[stem]) + as_text(bracket + group), unit)
+    return axis_label(labels.get(name, name), unit)
 
 
 def percent(share: float) -> str:

@@ -1,6 +1,7 @@
 """A result as the plain arrays that the figures draw."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ __all__ = ["FitView", "check_names", "plain"]
 
 # The nodes on which a refined grid's marginal is drawn.
 _NODES = 800
+# The rows at which the groups' envelopes are compared.
+_PROBES = 5
 
 
 def plain(column: Any) -> Array:
@@ -49,7 +52,8 @@ class FitView:
             )
         self.result: Any = result
         self.data: Dataset = result.record.data
-        self.n_inputs, self.is_pointwise = len(self.data.names) - 1, result.curve.is_pointwise
+        self.n_inputs = len(self.data.names) - 1
+        self.is_pointwise = result.fit.solution.likelihood.relation.is_pointwise
         named = result.record.parameters
         self.units = {parameter.name: parameter.unit for parameter in named}
         self.free = [p.name for p in named if p.state == "free" and p.block != "population"]
@@ -58,6 +62,40 @@ class FitView:
         # Asking the class keeps the instance from building a table.
         self.is_sampled = hasattr(type(result), "chain")
         self.is_grid = hasattr(type(result), "marginal") and not self.is_sampled
+
+    @cached_property
+    def parts(self) -> list["FitView"]:
+        """A view of each group, or else this one. Only these have a curve to evaluate."""
+        if self.data.groups is None:
+            return [self]
+        return [FitView(self.result.group(label), "") for label in self.data.groups.names]
+
+    @property
+    def has_one_curve(self) -> bool:
+        return not any("[" in name for name in self.free_in_model if self.data.groups)
+
+    @cached_property
+    def has_one_envelope(self) -> bool:
+        """Whether the scatter about the curve is the same in every group."""
+        if len(self.parts) == 1:
+            return True
+        inputs = self.data.values[:-1, :: -(-len(self.data) // _PROBES)]
+        first = self.parts[0].envelopes(inputs, [1])
+        others = (part.envelopes(inputs, [1]) for part in self.parts[1:])
+        return all(np.allclose(own, first, rtol=1e-3, atol=0, equal_nan=True) for own in others)
+
+    def at_rows(self, function: Callable[["FitView", Array], Array]) -> Array:
+        """Return a function of a view and its inputs at every row, each in its own group."""
+        found = np.concatenate([function(p, p.data.values[:-1]) for p in self.parts], axis=-1)
+        groups = self.data.groups
+        return found if groups is None else found[..., np.concatenate(groups.members()).argsort()]
+
+    def shortlist(self, names: Sequence[str], most: int) -> list[str]:
+        """Return the names, or if groups make them too many, the shared and the first group's."""
+        if self.data.groups is None or len(names) <= most:
+            return list(names)
+        first = f"{self.data.groups.names[0]}]"
+        return [name for name in names if name.partition("[")[2] in ("", first)]
 
     def value(self, name: str) -> float:
         return float(plain(self.result[name]))

@@ -8,8 +8,8 @@ import numpy as np
 from .._quiet import quietly
 from ..data.dataset import read_data
 from ._cloud import against_input, axis_names
-from ._marks import draw_cloud
-from ._style import axis_label, legend_label, panels
+from ._groups import add_colour_bar, add_legend, draw_groups, group_looks
+from ._style import axis_label, panels
 
 __all__ = ["plot_data"]
 
@@ -24,6 +24,7 @@ def plot_data(
     labels: Sequence[str] | None = None,
     color: Any = None,
     label: str | None = None,
+    legend: bool = True,
     filter_non_finite: bool = False,
     **keywords: Any,
 ) -> Any:
@@ -41,13 +42,17 @@ def plot_data(
     labels : sequence of str, optional
         A name for each input and then the output. Units are appended.
     color : color, optional
-        The colour of the points.
+        The colour of the points. By default each of the ``groups`` has its own.
     label : str, optional
         Their entry in a legend.
+    legend : bool, optional
+        Whether to name the ``groups``, in a legend or, beyond six, on a colour bar.
     filter_non_finite : bool, optional
         Leave out rows that hold NaN or infinity, which are otherwise an error.
     **keywords
-        The fitters' other data arguments, such as ``x_err``, ``cov`` and ``y_upper_limit``.
+        The fitters' other data arguments, such as ``x_err``, ``cov`` and ``groups``. The bars
+        include the diagonal of a dense ``y_cov``, but not ``systematics``. ``separate`` is
+        ignored, so that a fit's keywords can be passed as they are.
 
     Returns
     -------
@@ -67,6 +72,7 @@ def plot_data(
     # A list of inputs has one dimension more than the output.
     several = isinstance(x, tuple | list) and len(x) > 1 and np.ndim(x[0]) == np.ndim(y) > 0
     n_inputs = 2 if z is not None else len(x) if several else 1
+    keywords.pop("separate", None)
     data = quietly(read_data)(
         x,
         y,
@@ -76,9 +82,12 @@ def plot_data(
         filter_non_finite=filter_non_finite,
     )
     names, axes = axis_names(data, labels), panels(ax, n_inputs)
-    label = None if label is None else legend_label(label)
+    looks = group_looks(data)
     for axis, panel in enumerate(axes):
-        draw_cloud(panel, against_input(data, axis), color=color, label=label)
+        draw_groups(panel, against_input(data, axis), looks, color=color, label=label)
         panel.set_xlabel(axis_label(names[axis], data.units[axis]))
     axes[0].set_ylabel(axis_label(names[-1], data.units[-1]))
+    if legend and looks:
+        add_legend(axes[0])
+        add_colour_bar(axes, looks if color is None else [])
     return axes[0] if n_inputs == 1 else np.array(axes)

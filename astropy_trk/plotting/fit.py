@@ -9,8 +9,16 @@ from matplotlib.axes import Axes
 
 from .._typing import Array
 from ..data.columns import read_column
-from ._bands import curve_inputs, draw_envelopes, read_sigmas, typical_slop, unscaled
+from ._bands import (
+    curve_inputs,
+    default_sigmas,
+    draw_envelopes,
+    read_sigmas,
+    typical_slop,
+    unscaled,
+)
 from ._cloud import Cloud, against_input, axis_names, edge_on
+from ._groups import FEW_GROUPS, add_colour_bar, add_legend, draw_groups, group_looks
 from ._marks import draw_cloud
 from ._style import (
     axis_label,
@@ -43,6 +51,7 @@ def plot_fit(
 
     Limits are arrows, and correlated errors are one-sigma ellipses. A model of several inputs is
     seen edge-on: the measured output against the model's value, so that the fit is the diagonal.
+    Each group has its own colour and marker, and its own curve unless the groups share one.
 
     Parameters
     ----------
@@ -54,15 +63,17 @@ def plot_fit(
         A name for each input and then the output. Units are appended.
     envelopes : sequence of float, optional
         The multiples of the slop to shade. The default is 1, 2 and 3, or none in an overlay.
+        Groups whose curves or slops differ get 1 each, or none if there are more than six.
     band : bool, optional
         Whether to shade the 68% interval of the curve itself, which is a credible band if the
-        result has samples. By default a single result has it if it has samples, or has no slop.
+        result has samples. By default a single result has it if it has samples, or has no slop,
+        unless it has more than six curves.
     x_range : pair of float or `~astropy.units.Quantity`, optional
-        The ends of the curve. The default spans the data.
+        The ends of the curve. The default spans the data, or each group's own.
     data : bool, optional
         Whether to draw the points.
     legend : bool, optional
-        Whether to add a legend.
+        Whether to add a legend, and a colour bar that names the groups if there are over six.
 
     Returns
     -------
@@ -92,7 +103,9 @@ def plot_fit(
     views = _read_results({"fit": result} if alone else result)
     first = next(iter(views.values()))
     names, units = axis_names(first.data, labels), first.data.units
-    sigmas = read_sigmas((1, 2, 3) * alone if envelopes is None else envelopes, "envelopes")
+    if envelopes is None:
+        envelopes = default_sigmas(first, _is_one(first)) if alone else ()
+    sigmas = read_sigmas(envelopes, "envelopes")
     if first.n_inputs > 1 and (band or x_range is not None):
         raise ValueError("band and x_range need a model of one input: this is seen edge-on.")
     ends = None if x_range is None else _read_range(x_range, units[0])
@@ -100,43 +113,87 @@ def plot_fit(
 
     clouds = [_cloud(view) for view in views.values()]
     shared = all(np.array_equal(cloud.values, clouds[0].values) for cloud in clouds[1:])
+    # Fits to the same points may have used different groups, and different parts of their errors.
+    looks = max((group_looks(view.data) for view in views.values()), key=len)
+    if data and shared:
+        draw_groups(ax, max(clouds, key=Cloud.detail), looks, color=None if alone else ink())
     for index, ((name, view), cloud) in enumerate(zip(views.items(), clouds)):
         label: str | None = legend_label(name)
-        color, inputs = colour(index), view.data.values[:-1]
+        # In an overlay colours tell the fits apart, and otherwise the groups.
+        color = ink(0.55) if alone and looks else colour(index)
         if data and not shared:
-            key = label if view.n_inputs > 1 else None
+            key, label = (label, None) if view.n_inputs > 1 else (None, label)
             draw_cloud(ax, cloud, color=color, marker=marker(index), label=key)
-        elif data and index == 0:
-            # Fits to the same points may have used different parts of their errors.
-            draw_cloud(ax, max(clouds, key=Cloud.detail))
-
-        if view.n_inputs > 1:
-            x, widths = typical_slop(cloud.values[0], view.envelopes(inputs, sigmas))
-            y, label = x, label if shared or not data else None
-        else:
-            inputs = curve_inputs(view, ends)
-            order = np.argsort(inputs[0])
-            x, y = inputs[0, order], view.heights(inputs)[order]
-            widths = view.envelopes(inputs, sigmas)[..., order]
-        with unscaled(ax):
-            ax.plot(x, y, color=color, linestyle=dashes(index), marker="", label=label, zorder=2.4)
-        _make_room(ax, x, y, cloud, extended=ends is not None)
-        draw_envelopes(ax, x, y, widths, sigmas, color, alone=alone, crowd=len(view.data) * data)
-        by_default = alone and (
-            view.is_sampled or not np.nan_to_num(view.envelopes(inputs[:, ::50], [1])).any()
-        )
-        if view.n_inputs == 1 and (by_default if band is None else band):
-            _draw_band(ax, view, x, view.band(inputs)[:, order], None if alone else color)
+        hues = [look.color for look in looks] if alone and looks else [color] * len(view.parts)
+        is_single = view.has_one_curve or view.n_inputs > 1
+        is_crowded = not is_single and len(hues) > FEW_GROUPS
+        style: dict[str, Any] = {"linestyle": dashes(index), "marker": "", "zorder": 2.4}
+        style |= {"linewidth": line_width(0.5 if is_crowded else 1.0)}
+        has_band = band
+        if band is None:
+            has_band = alone and not is_crowded and (view.is_sampled or not _has_slop(view))
+        for number, (part, hue) in enumerate(
+            [(view, color)] if is_single else zip(view.parts, hues)
+        ):
+            x, y, inputs = _trace(part, view, ends)
+            # A group's curve is named by its points, if they are drawn.
+            if alone and not is_single:
+                label = None if data or is_crowded else legend_label(looks[number].label)
+            with unscaled(ax):
+                ax.plot(x, y, color=hue, label=label, gid="curve", **style)
+            label = None
+            _make_room(ax, x, y, cloud, extended=ends is not None)
+            if has_band and view.n_inputs == 1:
+                edges = part.parts[0].band(inputs)[:, np.argsort(inputs[0])]
+                own = None if alone and not looks else hue
+                _draw_band(ax, view, x, edges, own, named=alone and number == 0)
+        pieces = [(view, color)] if _is_one(view) else list(zip(view.parts, hues))
+        for number, (part, hue) in enumerate(pieces if sigmas else ()):
+            x, y, widths = _scatter(part, view, ends, sigmas)
+            roles = {"alone": alone and len(pieces) == 1, "named": alone and number == 0}
+            draw_envelopes(ax, x, y, widths, sigmas, hue, crowd=len(part.data) * data, **roles)
 
     across = names[0] if first.n_inputs == 1 else f"model of {names[-1]}"
     ax.set_xlabel(axis_label(across, units[0 if first.n_inputs == 1 else -1]))
     ax.set_ylabel(axis_label(names[-1], units[-1]))
     ax.autoscale_view()
     if legend:
-        for text in ax.legend().get_texts():
-            if text.get_text().startswith(" _"):
-                text.set_text(text.get_text()[1:])
+        add_legend(ax)
+        if alone and (data or not (first.has_one_curve or first.n_inputs > 1)):
+            add_colour_bar([ax], looks)
     return ax
+
+
+def _is_one(view: FitView) -> bool:
+    """Whether one curve and one set of envelopes serve all the groups."""
+    return (view.has_one_curve or view.n_inputs > 1) and view.has_one_envelope
+
+
+def _has_slop(view: FitView) -> bool:
+    widths = (part.envelopes(curve_inputs(part)[:, ::50], [1]) for part in view.parts)
+    return view.n_inputs > 1 or any(np.nan_to_num(own).any() for own in widths)
+
+
+def _trace(view: FitView, whole: FitView, ends: Array | None) -> tuple[Array, Array, Array]:
+    """Return a curve's increasing x and its y, and the inputs at which they were found."""
+    if view.n_inputs > 1:
+        x = _scatter(view, whole, ends, [])[0]
+        return x, x, view.data.values[:-1]
+    inputs = curve_inputs(view, ends, whole)
+    order = np.argsort(inputs[0])
+    return inputs[0, order], view.parts[0].heights(inputs)[order], inputs
+
+
+def _scatter(
+    view: FitView, whole: FitView, ends: Array | None, sigmas: Sequence[float]
+) -> tuple[Array, Array, Array]:
+    """Return a curve's x and y, and the (sigmas, 2, M) envelopes about it."""
+    if view.n_inputs > 1:
+        widths = view.at_rows(lambda part, inputs: part.envelopes(inputs, sigmas))
+        x, widths = typical_slop(view.at_rows(FitView.heights), widths)
+        return x, x, widths
+    x, y, inputs = _trace(view, whole, ends)
+    return x, y, view.parts[0].envelopes(inputs, sigmas)[..., np.argsort(inputs[0])]
 
 
 def _read_results(results: Mapping) -> dict[Any, FitView]:
@@ -168,8 +225,8 @@ def _cloud(view: FitView) -> Cloud:
     if view.n_inputs == 1:
         return against_input(view.data, 0)
     inputs = view.data.values[:-1]
-    slopes = view.slopes(inputs) if view.data.has_errors[:-1].any() else 0 * inputs
-    return edge_on(view.data, view.heights(inputs), slopes)
+    slopes = view.at_rows(FitView.slopes) if view.data.has_errors[:-1].any() else 0 * inputs
+    return edge_on(view.data, view.at_rows(FitView.heights), slopes)
 
 
 def _make_room(ax: Axes, x: Array, y: Array, cloud: Cloud, *, extended: bool) -> None:
@@ -179,7 +236,7 @@ def _make_room(ax: Axes, x: Array, y: Array, cloud: Cloud, *, extended: bool) ->
     ax.update_datalim(np.column_stack([x, np.clip(y, low - reach, high + reach)]))
 
 
-def _draw_band(ax: Axes, view: FitView, x: Array, ends: Array, color: Any) -> None:
+def _draw_band(ax: Axes, view: FitView, x: Array, ends: Array, color: Any, *, named: bool) -> None:
     if np.isfinite(ends).any():
         label = f"{percent(0.68)} {'credible' if view.is_sampled else 'confidence'} band"
         hue = colour(1) if color is None else color
@@ -193,7 +250,7 @@ def _draw_band(ax: Axes, view: FitView, x: Array, ends: Array, color: Any) -> No
                 edgecolor=ink() if color is None else color,
                 linestyle=":",
                 linewidth=line_width(0.6),
-                label=label if color is None else None,
+                label=label if named else None,
                 zorder=2.05,
                 gid="band",
             )

@@ -35,7 +35,7 @@ def plot_marginal(
     result : `~astropy_trk.FitResult`
         The ``result`` of a `~astropy_trk.Chi2GridFitter` or a `~astropy_trk.BayesianSampler`.
     name : str, optional
-        The parameter. The default is the first.
+        The parameter. The default is the first, or the first that the groups share.
     ax : `~matplotlib.axes.Axes`, optional
         Where to draw. The default is a new figure.
     sigmas : sequence of float, optional
@@ -55,7 +55,8 @@ def plot_marginal(
             "plot_marginal needs a posterior: the result of a Chi2GridFitter or a BayesianSampler."
         )
     choices = list(result.axes) if view.is_grid else view.varying
-    name = check_names([] if name is None else [name], choices)[0]
+    shared = [own for own in choices if view.data.groups and "[" not in own and own in view.free]
+    name = check_names(shared[:1] if name is None else [name], choices)[0]
     if view.is_grid:
         (x,), density = view.marginal([name])
     else:

@@ -14,7 +14,7 @@ from ._view import FitView, check_names, plain
 
 __all__ = ["plot_corner", "plot_trace"]
 
-_MOST_STEPS, _MOST_WALKERS = 1000, 32
+_MOST_STEPS, _MOST_WALKERS, _MOST_NAMES = 1000, 32, 8
 
 
 def _read(result: Any, caller: str, names: tuple[str, ...]) -> tuple[FitView, list[str]]:
@@ -22,7 +22,7 @@ def _read(result: Any, caller: str, names: tuple[str, ...]) -> tuple[FitView, li
     if not view.is_sampled:
         hint = " For a Chi2GridFitter, use plot_grid." if view.is_grid else ""
         raise TypeError(f"{caller} needs samples: the result of a BayesianSampler.{hint}")
-    return view, check_names(names or view.free, view.varying)
+    return view, check_names(names or view.shortlist(view.free, _MOST_NAMES), view.varying)
 
 
 def plot_corner(
@@ -42,7 +42,8 @@ def plot_corner(
     result : `~astropy_trk.FitResult`
         The ``result`` of a `~astropy_trk.BayesianSampler`.
     *names : str
-        The parameters and slops to draw. The default is all free ones.
+        The parameters and slops to draw. The default is all free ones. If groups make those more
+        than eight, it is the shared ones and the first group's.
     fig : `~matplotlib.figure.Figure`, optional
         An empty figure, or an earlier corner plot to draw over. The default is a new figure.
     labels : mapping, optional
@@ -120,7 +121,8 @@ def plot_trace(
     result : `~astropy_trk.FitResult`
         The ``result`` of a `~astropy_trk.BayesianSampler`.
     *names : str
-        The parameters and slops to draw. The default is all free ones.
+        The parameters and slops to draw. The default is all free ones. If groups make those more
+        than eight, it is the shared ones and the first group's.
     fig : `~matplotlib.figure.Figure` or `~matplotlib.figure.SubFigure`, optional
         Where to draw. The default is a new figure.
     labels : mapping, optional

@@ -13,6 +13,7 @@ from ._view import FitView, check_names, plain
 __all__ = ["plot_scale"]
 
 _MARKS = {"a": "$a$", "s0": "$s_0$", "b": "$b$"}
+_MOST_NAMES = 4
 
 
 def plot_scale(
@@ -30,12 +31,15 @@ def plot_scale(
     The integral has no scale. Its fits are drawn against the share of the scatter that lies in x,
     above the rise in -2 ln L, which shows how well the data fix that share.
 
+    Where each group has its own slop, these are the fits in which the groups share it.
+
     Parameters
     ----------
     result : `~astropy_trk.FitResult`
         A TRK fit of a model of one input, with slop, and with errors or slop in x.
     *names : str
         The model's parameters to draw. The default is those called slopes, or else all free ones.
+        If groups make those more than four, it is the shared ones and the first group's.
     fig : `~matplotlib.figure.Figure` or `~matplotlib.figure.SubFigure`, optional
         Where to draw. The default is a new figure.
     labels : mapping, optional
@@ -53,7 +57,13 @@ def plot_scale(
             "plot_scale needs a model of one input, as others have several scales. "
             "See result.extremes."
         )
-    by_split = result.method == "integral" and {"slop_x", "slop_y"} <= set(view.free)
+    stems = {name.partition("[")[0] for name in view.free}
+    by_split = result.method == "integral" and {"slop_x", "slop_y"} <= stems
+    if "slop_x" in stems and all("[" in name for name in view.free) and len(result.extremes) == 1:
+        raise ValueError(
+            "These groups share no parameter, so each has a scale or split of its own. For "
+            "plot_scale, fit one of them alone."
+        )
     if result.scale_limits is None and not by_split:
         raise ValueError(
             f"This '{result.statistic}' fit has no scale to vary. plot_scale needs a TRK fit with "
@@ -61,8 +71,9 @@ def plot_scale(
         )
     if n_scales < 2:
         raise ValueError(f"n_scales must be at least 2, not {n_scales}.")
-    slopes = [name for name in view.free_in_model if "slope" in name]
-    shown = ["slop_x", "slop_y", *check_names(names or slopes, view.free_in_model)]
+    slopes = [name for name in view.free_in_model if "slope" in name.partition("[")[0]]
+    names = names or tuple(view.shortlist(slopes or view.free_in_model, _MOST_NAMES))
+    shown = ["slop_x", "slop_y", *check_names(names, view.free_in_model)]
     if by_split:
         return _plot_split(result, shown, fig, labels, n_scales)
     extremes = result.extremes
