@@ -29,7 +29,8 @@ class Labels:
     def members(self) -> list[Array]:
         """Return the rows of each label."""
         order = np.argsort(self.index, kind="stable")
-        return np.split(order, np.bincount(self.index).cumsum()[:-1])
+        ends = np.bincount(self.index).cumsum().tolist()
+        return [order[first:end] for first, end in zip([0, *ends], ends)]
 
     def position(self, label: Any) -> int:
         for candidates in (self.names, [*map(str, self.names)]):

@@ -18,7 +18,7 @@ _PER_ROW = (
     "slop_factor",
     "atypical",
     "precision",
-    "input_weights",
+    "deviations",
 )
 
 
@@ -41,8 +41,8 @@ class Points:
     atypical: Array | None = None
     # Where the error bars are very unequal, each row's inverse variance about the first fit.
     precision: Array | None = None
-    # Where rows' inputs come in clumps, each one's worth as a draw from their population.
-    input_weights: Array | None = None
+    # Where the inputs come in clumps, the (inputs, N) values that their population describes.
+    deviations: Array | None = None
 
     def __len__(self) -> int:
         return self.coords.shape[-1]
@@ -68,6 +68,15 @@ class Points:
     def first_coords(self) -> Array:
         """The (k, N) coordinates that the first vector sees."""
         return self.coords if self.coords.ndim == 2 else self.coords[:, 0]
+
+    @property
+    def centres(self) -> Array | None:
+        """How far each row's own population lies from the common one, on each input."""
+        if self.deviations is None:
+            return None
+        return self.coords[:-1] - (
+            self.deviations[:, None] if self.coords.ndim > 2 else self.deviations
+        )
 
     def paired(self, vectors: Array, rows: Array) -> "Points":
         """Return the given rows, each as the corresponding vector sees it."""

@@ -3,11 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from .._typing import Array
 from ..likelihood.groups.freedom import restored_freedom
 from ..likelihood.solution import Solution
 from ..optimize.covariance import Covariance, invert_hessian
+from ..optimize.sparsity import LARGE
 
 __all__ = ["Uncertainty", "degrees_of_freedom", "estimate_uncertainty"]
 
@@ -114,22 +116,18 @@ def _propagate(solution: Solution, local: Covariance, index: Array) -> tuple[Arr
         _NUDGE * np.sqrt((local.root**2).sum(axis=0)), _LEAST_NUDGE * posterior.max_step
     )
     room = np.minimum(params - posterior.lower, posterior.upper - params)
-    steps = np.minimum(sizes, np.where(room > 0, _NUDGE * room, sizes))[index]
-    moves = np.zeros((len(index), len(params)))
-    moves[np.arange(len(index)), index] = steps
-    values = posterior.likelihood.parameters.values(
-        np.concatenate([params[None], params + moves, params - moves])
-    )
-    jacobian = (values[:, 1 : 1 + len(index)] - values[:, 1 + len(index) :]) / (2 * steps)
-    factors = jacobian @ local.root[:, index].T
+    steps = np.zeros(len(params))
+    steps[index] = np.minimum(sizes, np.where(room > 0, _NUDGE * room, sizes))[index]
+    values, jacobian = posterior.likelihood.parameters.jacobian(params, steps)
+    factors = (csr_array(jacobian) if len(params) > LARGE else jacobian) @ local.root.T
     covariance = factors @ factors.T
     # An unidentified coordinate is a flat direction of its own.
-    unseen = jacobian[:, len(index) - len(problem.unidentified) :] * 1e-3
-    drift = np.abs(np.concatenate([jacobian @ local.flat[:, index].T, unseen], axis=1))
-    noise = _DRIFT * np.sqrt(covariance.diagonal()) + 1e-13 * np.abs(values[:, 0])
+    unseen = jacobian[:, problem.unidentified] * 1e-3
+    drift = np.abs(np.concatenate([jacobian @ local.flat.T, unseen], axis=1))
+    noise = _DRIFT * np.sqrt(covariance.diagonal()) + 1e-13 * np.abs(values)
     if len(problem.unidentified):
         noise *= min(1.0, 1e-2 * problem.points.spread[-1] / problem.start.scatter)
     undetermined = drift.max(axis=1, initial=0.0) > noise
     undefined = undetermined | ~jacobian.any(axis=1)
     covariance[undefined] = covariance[:, undefined] = np.nan
-    return values[:, 0], covariance, undetermined, factors
+    return values, covariance, undetermined, factors

@@ -13,7 +13,6 @@ from .._typing import Array
 from ..data.points import Points
 from ..data.split_normal import split_deviates, split_widths
 from ..modeling.relation import Relation
-from ..parameters.groups import GroupedBlock
 from ..parameters.parameter_set import ParameterSet
 from .ellipse import Ellipse, Projection, Tangent
 from .problem import Problem
@@ -270,7 +269,7 @@ class Likelihood(ABC):
     def _by_row(self, params: Array, name: str) -> Array:
         """Return a block's (K, 1, size) coordinates, or (K, N, size) if groups have their own."""
         block, own = self.parameters.blocks[name], params[:, self.parameters[name]]
-        if isinstance(block, GroupedBlock) and (groups := self.problem.data.groups):
+        if len(block.places) > 1 and (groups := self.problem.data.groups):
             return own[:, block.places[groups.index]]
         return own[:, None]
 

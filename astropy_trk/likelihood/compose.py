@@ -1,7 +1,7 @@
 """Build a problem's whole likelihood from that of one group's independent rows."""
 
 from .base import Likelihood
-from .groups.likelihood import grouped
+from .groups.at_once import grouped
 from .shared.marginal import MarginalLikelihood
 from .shared.rotated import RotatedLikelihood
 

@@ -21,6 +21,7 @@ from .statistics import Statistic
 
 if TYPE_CHECKING:
     from ..data.dataset import Dataset
+    from .shared.clumps import Clumps
     from .shared.structure import Sharing
 
 __all__ = ["Problem", "Ranges"]
@@ -76,6 +77,15 @@ class Problem:
         """The rows of each group."""
         return [] if self.data.groups is None else self.data.groups.members()
 
+    def sum_groups(self, values: Array) -> Array:
+        """Return the (K, groups) sums of (K, N) values."""
+        order, edges = self._sorting
+        return np.add.reduceat(values.take(order, axis=1), edges, axis=1)
+
+    @cached_property
+    def _sorting(self) -> tuple[Array, Array]:
+        return np.concatenate(self.members), np.cumsum([0, *map(len, self.members[:-1])])
+
     @cached_property
     def parts(self) -> list["Problem"]:
         return [self.part(number) for number in range(len(self.members))]
@@ -116,6 +126,20 @@ class Problem:
         """The problem that is left once the errors that rows share are known."""
         assert self.sharing is not None
         return replace(self.with_points(self.sharing.independent(self.points)), sharing=None)
+
+    @cached_property
+    def clumps(self) -> "Clumps | None":
+        return self.sharing and self.sharing.clumps(self)
+
+    @cached_property
+    def for_population(self) -> "Problem":
+        """The problem of independent rows, with the clumps that a population must allow for."""
+        if self.sharing is None:
+            return self
+        own = self.independent
+        return own.with_points(
+            replace(own.points, deviations=self.clumps and self.clumps.deviations)
+        )
 
     def sample(self, size: int) -> "Problem":
         """Return the problem on about that many rows, if its rows can be taken apart."""

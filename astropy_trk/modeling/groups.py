@@ -58,13 +58,16 @@ class GroupedStart(Start):
     def coefficients(self, coordinates: Array) -> Array:
         return self.each_coefficients(coordinates).take(self.group, axis=2)
 
-    def jacobian(self, coordinates: Array) -> Any:
-        """It is sparse, since each row reads only its own group's coordinates."""
+    def own_jacobian(self, coordinates: Array) -> Array:
+        """Return the (n, N) derivatives of each row's height, by its own group's coordinates."""
         own, inputs = coordinates[self.places], self.points.coords[:-1]
         if self.relation.is_linear:
-            own = self.relation.jacobian(own[:1], list(inputs))[:, 0]
-        else:
-            own = self.relation.jacobian(own[self.group], list(inputs[..., None]))[..., 0]
+            return self.relation.jacobian(own[:1], list(inputs))[:, 0]
+        return self.relation.jacobian(own[self.group], list(inputs[..., None]))[..., 0]
+
+    def jacobian(self, coordinates: Array) -> Any:
+        """It is sparse, since each row reads only its own group's coordinates."""
+        own = self.own_jacobian(coordinates)
         rows = np.broadcast_to(np.arange(len(self.group)), own.shape)
         entries = own.ravel(), (self.places[self.group].T.ravel(), rows.ravel())
         return sparse.csr_array(entries, (len(coordinates), len(self.group)))

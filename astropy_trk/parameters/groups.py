@@ -25,8 +25,7 @@ class GroupedBlock(Block):
     def __init__(
         self, block: Block, separate: Array, varying: Collection[str], labels: Sequence[Any]
     ) -> None:
-        self.block, self.separate, self.n_parts = block, separate, len(labels)
-        self.places = group_places(separate, len(labels))
+        self.block, self.separate = block, separate
         self._varies = [parameter.name in varying for parameter in block.parameters]
         # For each of its own names, the block's name and the group.
         self.origins: dict[str, tuple[str, int]] = {}
@@ -38,9 +37,10 @@ class GroupedBlock(Block):
                 else [parameter.name]
             )
             self.origins |= {name: (parameter.name, number) for number, name in enumerate(names)}
-            named += [parameter._replace(name=name) for name in names]
+            named += [parameter._replace(name=name, group=n) for n, name in enumerate(names)]
         table = np.repeat(block.table, np.where(separate, len(labels), 1), axis=1)
         super().__init__(block.name, *table, parameters=named)
+        self.places = group_places(separate, len(labels))
 
     def part(self, number: int) -> tuple[Block, Array]:
         return self.block, self.places[number]

@@ -22,6 +22,8 @@ class Parameter(NamedTuple):
     # "free", "fixed", "tied", or "derived" for one that the free ones determine.
     state: str
     block: str
+    # The group of rows whose coordinates determine it. The first stands for all.
+    group: int = 0
 
 
 class Block:
@@ -30,9 +32,6 @@ class Block:
     The coordinates are those that suit the optimiser, such as a slop's variance in rescaled
     units. ``max_step`` is a large move in each.
     """
-
-    # How many groups of rows see different coordinates of it.
-    n_parts = 1
 
     def __init__(
         self,
@@ -48,10 +47,12 @@ class Block:
         self.table = np.empty((5, len(start)))
         for row, value in zip(self.table, (start, lower, upper, free, max_step)):
             row[:] = value
+        # Which of the coordinates each group of rows sees. One row stands for all.
+        self.places = np.arange(len(start))[None]
 
     def part(self, number: int) -> tuple["Block", Array]:
         """Return the block that one group of rows sees, and its places in this one."""
-        return self, np.arange(self.table.shape[1])
+        return self, self.places[0]
 
     def values(self, parts: Parts) -> list[Array]:
         """Return each named parameter's (K,) values, in the user's units."""
@@ -98,10 +99,15 @@ class ParameterSet:
         moved = [own + part.start for own, part in zip(places, self._slices.values())]
         return self._parts[blocks], np.concatenate(moved)
 
-    def places(self, block: str) -> Array:
-        """Return a block's (groups, size) places, which are one row if the groups share it."""
-        own = self.blocks[block]
-        return self[block].start + np.array([own.part(n)[1] for n in range(own.n_parts)])
+    def places(self, *blocks: str, count: int = 1) -> Array:
+        """Return some blocks' (groups, size) places, which may be one row if the groups share them.
+
+        There are at least ``count`` rows. A group that has fewer than another is padded with -1.
+        """
+        tables = [(self.blocks[name].places, self[name].start) for name in blocks if name in self]
+        count = max(count, *(len(own) for own, _ in tables))
+        moved = [np.where(own < 0, -1, own + start) for own, start in tables]
+        return np.hstack([own if len(own) == count else own.repeat(count, 0) for own in moved])
 
     def mask(self, *blocks: str) -> Array:
         """Return a boolean vector that is true in the given blocks."""
@@ -142,6 +148,21 @@ class ParameterSet:
         parts = self.split(params)
         values = np.array([row for block in self.blocks.values() for row in block.values(parts)])
         return values if names is None else values[[self._positions[name] for name in names]]
+
+    def jacobian(self, params: Array, steps: Array) -> tuple[Array, Array]:
+        """Return one vector's named values, and their (names, n) differences over some steps."""
+        table, names = self.places(*self.blocks), np.arange(len(self.named))
+        table = table[:, ((table >= 0) & (steps[table] > 0)).any(axis=0)]
+        # Each name reads one group's coordinates, so those of all the groups move at once.
+        moves, steps = np.zeros((table.shape[1], self.size + 1)), np.append(steps, 0.0)
+        moves[np.arange(len(moves)), table] = steps[table]
+        values = self.values(params + np.vstack([0 * params, moves[:, :-1], -moves[:, :-1]]))
+        up, down = np.split(values[:, 1:], 2, axis=1)
+        own, jacobian = table[[p.group for p in self.named]], np.zeros((len(names), self.size + 1))
+        jacobian[names[:, None], own] = np.divide(
+            up - down, 2 * steps[own], 0 * up, where=steps[own] > 0
+        )
+        return values[:, 0], jacobian[:, :-1]
 
     def locate(self, name: str, values: Any = 1.0) -> tuple[int, Array] | None:
         """Return the one place in a vector that sets a parameter, and its coordinates there."""

@@ -7,14 +7,13 @@ those parameters use up no longer pay for their width.
 """
 
 import numpy as np
-from scipy import sparse
 
 from ..._typing import Array
 from ...modeling.groups import GroupedStart
 from ..base import Likelihood, Penalty
 from ..problem import Problem
 
-__all__ = ["by_group", "freedom_penalties", "restored_freedom"]
+__all__ = ["freedom_penalties", "restored_freedom"]
 
 # The bias of the slop, in its standard deviations, that is left as plain maximum likelihood has it.
 _TOLERATED = 0.5
@@ -57,20 +56,10 @@ def freedom_penalties(likelihood: Likelihood, *, sampled: bool) -> list[Penalty]
     def pieces(params: Array) -> Array:
         projection = likelihood.at_measured(params)
         terms = likelihood.plain.width_terms(projection) - sampled * np.log(projection.variance)
-        return -by_group(problem, np.where(shares > 0, terms * shares, 0.0 * params[:, :1]))
+        return -problem.sum_groups(np.where(shares > 0, terms * shares, 0.0 * params[:, :1]))
 
-    reads = parameters.mask("slop", "scale", *["curve"] * is_tilted)
-    columns = likelihood.columns[:, [rows[0] for rows in problem.members]]
-    return [Penalty(pieces, columns[reads[columns[:, 0]] & (columns[:, 0] >= 0)].T)]
-
-
-def by_group(problem: Problem, values: Array) -> Array:
-    """Return the (K, groups) sums of (K, N) values."""
-    assert problem.data.groups is not None
-    index = problem.data.groups.index
-    return np.asarray(
-        values @ sparse.csr_array((np.ones(len(index)), (np.arange(len(index)), index)))
-    )
+    reads = parameters.places("slop", "scale", *["curve"] * is_tilted, count=len(used))
+    return [Penalty(pieces, reads)]
 
 
 def _used(problem: Problem) -> Array:

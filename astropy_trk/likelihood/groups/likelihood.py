@@ -14,11 +14,7 @@ from ..composite import Composite
 from ..ellipse import Projection, Tangent
 from .freedom import freedom_penalties
 
-__all__ = ["GroupedLikelihood", "grouped"]
-
-
-def grouped(plain: Likelihood) -> Likelihood:
-    return plain if plain.problem.data.groups is None else GroupedLikelihood.of(plain)
+__all__ = ["GroupedLikelihood"]
 
 
 @dataclass(frozen=True)
@@ -26,25 +22,19 @@ class GroupedLikelihood(Composite):
     """Each group reads a few coordinates, so the Hessian is small blocks and a border."""
 
     @cached_property
-    def _layout(self) -> list[tuple[Any, Array]]:
-        return [self.parameters.part(number) for number in range(len(self.problem.members))]
-
-    @cached_property
     def parts(self) -> list[tuple[Likelihood, Array]]:
         """Each group's likelihood, and the places of its coordinates."""
+        layout = map(self.parameters.part, range(len(self.problem.members)))
         return [
             (replace(self.template, problem=problem, parameters=parameters), places)
-            for problem, (parameters, places) in zip(self.problem.parts, self._layout)
+            for problem, (parameters, places) in zip(self.problem.parts, layout)
         ]
 
     @cached_property
     def columns(self) -> Array:
         """A group that has fewer coordinates than another is padded with -1."""
-        table = np.full((max(len(own) for _, own in self._layout), len(self._layout)), -1)
-        for column, (_, places) in zip(table.T, self._layout):
-            column[: len(places)] = places
         assert self.problem.data.groups is not None
-        return table[:, self.problem.data.groups.index]
+        return self._places[self.problem.data.groups.index].T
 
     @property
     def cost(self) -> int:
@@ -112,6 +102,10 @@ class GroupedLikelihood(Composite):
         members = self.problem.members
         found = [compute(part, places, rows) for (part, places), rows in zip(self.parts, members)]
         return np.concatenate(found, axis=-1).take(self._order, axis=-1)
+
+    @cached_property
+    def _places(self) -> Array:
+        return self.parameters.places(*self.parameters.blocks, count=len(self.problem.members))
 
     @cached_property
     def _order(self) -> Array:

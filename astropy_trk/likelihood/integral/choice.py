@@ -110,7 +110,11 @@ def candidate_populations(problem: Problem) -> list[Population]:
     if not problem.n_gaussians and points.limit is not None and points.limit[latent].any():
         # Only the whole likelihood knows what lies beyond a limit.
         return [mixture(size).population for size in range(1, min(most, _MOST_UNSEEN) + 1)]
-    if problem.n_gaussians or not non_gaussianity(points.coords if is_line else values):
+    if (
+        problem.n_gaussians
+        or points.deviations is not None
+        or not non_gaussianity(points.coords if is_line else values)
+    ):
         return [gaussian.population]
     if len(latent) == 1 and trend is None and problem.uncertain[latent[0]]:
         order = np.argsort(values[0])
@@ -159,6 +163,8 @@ def _score(candidate: _Candidate) -> float:
 
 def _measured(points: Points) -> Points:
     """Return the rows that say where the inputs lie, with limits on them spread out beyond."""
+    if points.deviations is not None:
+        points = replace(points, coords=np.vstack([points.deviations, points.coords[-1:]]))
     if points.atypical is not None:
         widths = np.ptp(points.typical.coords[:-1], axis=1, keepdims=True)
         points = points.take(np.flatnonzero((points.variance[:-1] <= widths**2).all(axis=0)))

@@ -31,9 +31,8 @@ class ClosedForm:
         for mean, covariance, fraction in zip(
             *(a.swapaxes(0, 1) for a in self._moments(params, coefficients))
         ):
-            means = (
-                mean.swapaxes(0, 1) if len(regressors) == 1 else mean.swapaxes(0, 1) @ regressors
-            )
+            first, *others = mean.T[..., None]
+            means = sum(map(np.multiply, others, regressors), first)
             offsets = {axis: points.coords[axis] - own for axis, own in zip(axes, means)}
             more = {
                 (a, b): covariance[:, i, j, None]
@@ -80,7 +79,8 @@ class ClosedForm:
     def _add(
         self, total: Derivatives, points: Points, weights: Array, moments: Derivatives
     ) -> None:
-        size, regressors, count = len(self._axes), self._regressors(points), len(points)
+        size, count = len(self._axes), len(points)
+        regressors = np.array([np.ones(count), *self._regressors(points)])
         no_slop: Any = self._likelihood.scatter(np.zeros((1, self._likelihood.parameters.size)))
         errors, split = Kernel(points, no_slop, self._axes, None).matrix()[:, :, 0], len(regressors)
         parts, exponents = [], []
@@ -120,9 +120,13 @@ class ClosedForm:
         if len(parts) > 1:
             total.hessian[:] += 0.5 * (mean_gradient * weights) @ np.transpose(mean_gradient)
 
-    def _regressors(self, points: Points) -> Array:
-        axes = self._population.axes
-        return np.vstack([np.ones(len(points)), *axes.standard(points.first_coords, axes.exact)])
+    def _regressors(self, points: Points) -> list[Array]:
+        """Return all but the constant: the exact inputs, and any centres of the latent ones."""
+        axes, centres = self._population.axes, points.centres
+        return [
+            *axes.standard(points.coords, axes.exact),
+            *(() if centres is None else centres[axes.latent]),
+        ]
 
     def _moments(self, params: Array, plane: Array) -> tuple[Array, Array, Array]:
         """Return the true positions' means and covariances, as `Mixture.gaussians` does."""
@@ -130,11 +134,15 @@ class ClosedForm:
         axes = self._population.axes
         means, covariances, fractions = self._population.gaussians(coordinates)
         size = len(axes.latent)
+        if self._likelihood.points.deviations is not None:
+            means = np.concatenate(
+                [means, np.broadcast_to(np.eye(size), covariances.shape)], axis=3
+            )
         if len(self._axes) == size:
             return means, covariances, fractions
         lift, slopes = np.zeros((len(params), 1, size + 1, size)), plane[1:].T
         lift[..., :size, :], lift[:, 0, size] = np.eye(size), slopes[:, axes.latent]
         means = lift @ means
         means[..., size, 0] += (plane[0] + slopes[:, axes.exact] @ axes.centre[axes.exact])[:, None]
-        means[..., size, 1:] += (slopes * axes.spread)[:, None, axes.exact]
+        means[..., size, 1 : 1 + len(axes.exact)] += (slopes * axes.spread)[:, None, axes.exact]
         return means, lift @ covariances @ lift.swapaxes(2, 3), fractions

@@ -11,7 +11,6 @@ from ...modeling.groups import GroupedStart
 from ...parameters.groups import group_name
 from ...parameters.parameter_set import Block, Parts
 from ..base import Likelihood, Penalty
-from ..groups.freedom import by_group
 from ..problem import Problem
 from .choice import candidate_populations
 from .kernel import Kernel, invert
@@ -44,9 +43,13 @@ def group_populations(
         return GroupPopulations.of(members, labels.names)
 
     points, rows = problem.points, is_small[labels.index]
+    if points.deviations is not None:
+        coords = np.vstack([points.deviations, points.coords[-1:]])
+        points = replace(points, coords=coords, deviations=None)
     spare = (counts[is_small] - 1).clip(0).sum()
     has_means, is_free = spare >= _FEWEST and not is_shared.all(), counts[is_small].sum() > _FEWEST
     offsets = start.within_groups(points.coords)
+    centres = points.coords - offsets
     if has_means:
         coords = points.moments[0][:, None] + offsets * np.sqrt(counts[is_small].sum() / spare)
         points = replace(points, coords=coords).take(rows)
@@ -54,7 +57,7 @@ def group_populations(
     common.table[3] = is_free
     size = len(common.axes.latent) * has_means
     firsts = [problem.members[number][0] for number in np.flatnonzero(is_small)]
-    means = np.array(common.axes.standard(problem.points.coords - offsets, common.axes.latent))
+    means = np.array(common.axes.standard(centres, common.axes.latent))
     common.table[1:3, :size] += np.abs(means).max() * np.array([[-1.0], [1.0]])
     whole = GroupPopulations([member or common for member in members], labels.names, size)
     for number, row in zip(np.flatnonzero(is_small), firsts):
@@ -66,7 +69,8 @@ class GroupPopulations(Population):
     """Groups that have the same member share its coordinates, but for the first ``n_means``."""
 
     def __init__(self, members: Sequence[Population], labels: Sequence[Any], n_means: int) -> None:
-        self.members, self.places, self._n_means = members, [], n_means
+        self.members, self._n_means = members, n_means
+        table = np.full((len(members), max(member.size for member in members)), -1)
         self._firsts: dict[Population, int] = {}
         tables, named, size = [], [], 0
         for number, (member, label) in enumerate(zip(members, labels)):
@@ -74,16 +78,18 @@ class GroupPopulations(Population):
             count = member.size if first == number else n_means
             places = size + np.arange(member.size)
             if first != number:
-                places[count:] = self.places[first][count:]
-            self.places.append(places)
+                places[count:] = table[first, count : member.size]
+            table[number, : member.size] = places
             tables.append(member.table[:, :count])
             size += count
             for place, own in enumerate(member.parameters):
                 state = own.state if first == number or place < n_means else "derived"
                 state = state if member.table[3].any() else "fixed"
-                named.append(own._replace(name=group_name(own.name, label), state=state))
+                named.append(
+                    own._replace(name=group_name(own.name, label), state=state, group=number)
+                )
         Block.__init__(self, "population", *np.concatenate(tables, axis=1), parameters=named)
-        self.axes, self.size, self.count = members[0].axes, size, 1
+        self.axes, self.size, self.count, self.places = members[0].axes, size, 1, table
         self.is_cut = sum(member.is_cut for member in members)
 
     @classmethod
@@ -96,7 +102,7 @@ class GroupPopulations(Population):
         return f"fitted for each group, as {', or '.join(kinds)}"
 
     def part(self, number: int) -> tuple[Block, Array]:
-        return self.members[number], self.places[number]
+        return self.members[number], self.places[number, : self.members[number].size]
 
     def values(self, parts: Parts) -> list[Array]:
         return [row for member, own in self._each(parts) for row in member.values(own)]
@@ -109,7 +115,7 @@ class GroupPopulations(Population):
         start = self.table[0].copy()
         for member, number in self._firsts.items():
             kept = self._n_means if self.members.count(member) > 1 else 0
-            start[self.places[number][kept:]] = member.deconvolved(slop)[kept:]
+            start[self.places[number, kept : member.size]] = member.deconvolved(slop)[kept:]
         return start
 
     def penalties(self, likelihood: Likelihood) -> list[Penalty]:
@@ -122,7 +128,7 @@ class GroupPopulations(Population):
         points, index, latent = problem.points, problem.data.groups.index, common.axes.latent
         shares = (is_small * (1 - 1 / is_small.sum()) / np.bincount(index))[index]
         parameters = likelihood.parameters
-        own = parameters["population"].start + self.places[self._firsts[common]]
+        own = parameters["population"].start + self.part(self._firsts[common])[1]
 
         def pieces(params: Array) -> Array:
             projection = likelihood.at_measured(params)
@@ -136,12 +142,14 @@ class GroupPopulations(Population):
             along = Kernel(points, likelihood.scatter(params), latent, None).matrix()
             along = along - direction * direction[:, None] / projection.variance
             along += common.density(params[:, own]).covariance.transpose(1, 2, 0)[..., None]
-            return -by_group(problem, invert(along)[1] * shares)
+            return -problem.sum_groups(invert(along)[1] * shares)
 
-        reads = [parameters.places("curve"), parameters.places("slop"), own[None, self._n_means :]]
-        every = [np.broadcast_to(part, (len(self.members), part.shape[1])) for part in reads]
-        return [Penalty(pieces, np.hstack(every))]
+        reads = parameters.places("curve", "slop", count=len(self.members))
+        return [Penalty(pieces, np.hstack([reads, np.tile(own[self._n_means :], (len(reads), 1))]))]
 
     def _each(self, parts: Parts) -> list[tuple[Population, Parts]]:
         whole = parts["population"]
-        return [(m, {"population": whole[:, own]}) for m, own in zip(self.members, self.places)]
+        return [
+            (m, {"population": whole[:, own[: m.size]]})
+            for m, own in zip(self.members, self.places)
+        ]

@@ -151,8 +151,12 @@ class IntegralLikelihood(RowLikelihood):
         follows = np.eye(points.n_axes)[latent, :, None, None] - gain[:, None] * normal
         along = invert(spread + errors - gain[:, None] * direction[latent])[0]
         weights = points.row_weights * points.is_detection
+        if points.deviations is not None:
+            # The population's centre moves with the row, so only the residual tells of a shift.
+            follows = -gain[:, None] * normal
         precision += weights * np.einsum("ia...,ij...,jb...->ab...", follows, along, follows)
-        precision[block] += (self._input_weights(points) - weights) * invert(spread + errors)[0]
+        if points.deviations is None:
+            precision[block] += (1 - weights) * invert(spread + errors)[0]
         return precision
 
     def simulate(self, params: Array, inputs: Array, random: np.random.Generator) -> Array:
@@ -181,8 +185,8 @@ class IntegralLikelihood(RowLikelihood):
 
     def _terms(self, params: Array, coefficients: Array, points: Points) -> Array:
         terms = self._densities(True, params, coefficients, points)
-        if self._is_weighted:
-            share = self._input_weights(points) / points.row_weights - 1
+        if points.weights is not None:
+            share = 1 / points.row_weights - 1
             terms += share * self._densities(False, params, coefficients, points)
         if self.population.is_cut:
             terms += (
@@ -198,18 +202,10 @@ class IntegralLikelihood(RowLikelihood):
             if points.limit is None
             else 1.0 * (points.limit[axes] == 0)
         )
-        measured[:-1] *= self._input_weights(points) / points.row_weights
+        measured[:-1] *= 1 / points.row_weights
         return 2 * np.log(self.problem.start.scaling.unit[axes]) @ measured, LOG_2PI * measured.sum(
             axis=0
         )
-
-    @property
-    def _is_weighted(self) -> bool:
-        return self.points.weights is not None or self.points.input_weights is not None
-
-    @staticmethod
-    def _input_weights(points: Points) -> Any:
-        return 1.0 if points.input_weights is None else points.input_weights
 
     def _axes(self, with_output: bool) -> list[int]:
         return self.population.axes.latent + [self.points.n_axes - 1] * with_output
@@ -262,12 +258,12 @@ class IntegralLikelihood(RowLikelihood):
 
     def _derivative_parts(self, params: Array, index: Array) -> Iterator[Derivatives]:
         coefficients = self.coefficients(params[None])
-        for with_output in (True, False)[: 1 + self._is_weighted]:
+        for with_output in (True, False)[: 1 + (self.points.weights is not None)]:
             plain = []
             for chunk in self._chunks:
                 for _, points, limited in _kinds(chunk, with_output):
                     weights = points.row_weights
-                    weights = weights if with_output else self._input_weights(points) - weights
+                    weights = weights if with_output else 1 - weights
                     if (
                         self._is_closed(with_output)
                         and limited is None

@@ -68,6 +68,7 @@ def lay_lines(
     gap = (density.mean[vectors].transpose(1, 2, 0) * regressors).sum(axis=1) - points.coords[
         latent
     ]
+    gap = gap if points.centres is None else gap + points.centres[latent]
     covariance, errors = density.covariance[vectors].transpose(1, 2, 0), kernel.matrix()
     prior = invert(covariance)[0]
     if kernel.limited is not None:

@@ -203,8 +203,9 @@ class Quadrature:
                 total = jacobian @ bend if variables[j][0] == "height" else bend.sum()
                 hessian[places[i], places[j]] = hessian[places[j], places[i]] = total
         if len(place := in_block["population"]):
+            centred = [np.broadcast_to(x, weights.shape).ravel() for x in _centred(kernel, inputs)]
             own, bend = self._population.derivatives(
-                params[0, parameters["population"]], flat, weights.ravel()
+                params[0, parameters["population"]], centred, weights.ravel()
             )
             kept = index[place] - parameters["population"].start
             gradient[place] = own[kept].reshape(-1, *weights.shape)
@@ -296,6 +297,11 @@ class Quadrature:
     def _integrand(self, position: Array, line: Array) -> tuple[Array, Array]:
         kernel, offsets, inputs, vectors = self._at(position, line)
         rest, misfit = kernel.exponent(offsets)
-        return rest + self._density.exponent(
-            vectors, inputs
-        ), misfit if self._has_output else 0 * position
+        rest = rest + self._density.exponent(vectors, _centred(kernel, inputs))
+        return rest, misfit if self._has_output else 0 * position
+
+
+def _centred(kernel: Kernel, inputs: list[Array]) -> list[Array]:
+    """Return the true inputs as the common population sees them."""
+    centres = kernel.points.centres
+    return inputs if centres is None else [x - centre for x, centre in zip(inputs, centres)]

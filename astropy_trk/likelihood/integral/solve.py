@@ -1,6 +1,6 @@
 """A whole fit by the integral: its population, its start and its maximum."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -39,12 +39,7 @@ _LITTLE = 0.25
 
 def solve_integral(problem: Problem) -> "IntegralSolution":
     """Return the best fit, under the population that best explains the data."""
-    split, is_grouped = SplitPrior.of(problem), problem.data.groups is not None
-    populations: list[Population] = (
-        [group_populations(problem, _best_population)]
-        if is_grouped
-        else candidate_populations(problem)
-    )
+    split, populations = SplitPrior.of(problem), _populations(problem)
     posteriors = [_posterior(problem, population, split) for population in populations]
     starts: list[Array] = []
     deviances: list[float] = []
@@ -75,6 +70,16 @@ def solve_integral(problem: Problem) -> "IntegralSolution":
         if rival is not None and solution.posterior(rival)[0] < solution.minimum.value[0]:
             return _finish(posteriors[best], rival, rough=False)
     return solution
+
+
+def _populations(whole: Problem) -> list[Population]:
+    problem = whole.for_population
+    if whole.sharing and whole.sharing.errors.matrices and isinstance(whole.start.relation, Plane):
+        # One Gaussian keeps a dense covariance exact (Bartlett & Desmond 2023).
+        problem = replace(problem, n_gaussians=problem.n_gaussians or 1)
+    if problem.data.groups is None:
+        return candidate_populations(problem)
+    return [group_populations(problem, _best_population)]
 
 
 def _best_population(problem: Problem) -> Population:

@@ -7,7 +7,7 @@ from typing import Any
 from ..._typing import Array
 from ..base import Likelihood
 from ..composite import Composite
-from ..groups.likelihood import grouped
+from ..groups.at_once import grouped
 from ..problem import Problem
 from .structure import Sharing
 

@@ -54,7 +54,10 @@ class _Mode(NamedTuple):
 class MarginalLikelihood(SharedLikelihood):
     @cached_property
     def inner(self) -> Likelihood:
-        return self._of(self.problem.independent)
+        problem = self.problem
+        return self._of(
+            problem.for_population if self.method == "integral" else problem.independent
+        )
 
     @property
     def _loadings(self) -> Loadings:
@@ -153,7 +156,9 @@ class MarginalLikelihood(SharedLikelihood):
     @cached_property
     def _prior(self) -> tuple[Array, Array]:
         """Each number z costs 2 a z + b z**2. These are a and b."""
-        tilt, stiffness = self.sharing.input_jacobian * (self.method == "integral")
+        tilt, stiffness = np.zeros((2, self._loadings.size))
+        if self.method == "integral":
+            tilt, stiffness = c.prior if (c := self.problem.clumps) else self.sharing.input_jacobian
         return tilt, 1 + stiffness
 
     def _cost(self, numbers: Array) -> Array:

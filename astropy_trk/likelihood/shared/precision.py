@@ -96,7 +96,13 @@ class Precision:
         count, (size, width) = weights.shape[2], (loadings.local.shape[2], loadings.border.shape[2])
         self.log_det, border = np.zeros(count), loadings.flat_border
         weighted = np.einsum("ijkn,jnr->kinr", weights, loadings.border)
-        corner = border.T @ weighted.reshape(count, len(border), width) + np.diag(diagonals[1])
+        if count == len(weights) == 1 and weights.min() >= 0:
+            # The product of a matrix with itself takes half the work.
+            root = border * np.sqrt(weights.reshape(-1, 1))
+            corner = (root.T @ root)[None]
+        else:
+            corner = border.T @ weighted.reshape(count, len(border), width)
+        corner[:, range(width), range(width)] += diagonals[1]
         if size:
             own = np.einsum("ijkn,jnb->kinb", weights, loadings.local)
             blocks, self._links = (

@@ -10,6 +10,8 @@ from scipy import linalg, sparse
 from ..._typing import Array
 from ...data.points import Points
 from ...modeling.start import Start
+from ..problem import Problem
+from .clumps import Clumps, find_clumps
 from .precision import Loadings
 from .stretch import at_curve, stretches
 
@@ -61,11 +63,10 @@ class Sharing:
         That is -2 ln of the Jacobian. Without it, squeezing the inputs would make them likelier.
         """
         found, coords = np.zeros((2, self.loadings.size)), self._points.coords
-        weights = 1.0 if self._input_weights is None else self._input_weights
         for source, places in self.places:
             for shifts, values in zip(self._scaled(source)[:-1], coords):
                 gains = stretches(shifts, values, source.index)
-                found[:, places] += [np.bincount(source.index, weights * gains**n) for n in (1, 2)]
+                found[:, places] += [np.bincount(source.index, gains**n) for n in (1, 2)]
         return found
 
     @cached_property
@@ -107,7 +108,13 @@ class Sharing:
         variance = points.variance.copy()
         for axis, (shared, _) in self._factors.items():
             variance[axis] = np.maximum(variance[axis] - shared, 0.0)
-        return replace(points, variance=variance, input_weights=self._input_weights)
+        return replace(points, variance=variance)
+
+    def clumps(self, problem: Problem) -> Clumps | None:
+        axes = np.flatnonzero((problem.uncertain | problem.shifted)[:-1])
+        if self.is_global or not len(axes):
+            return None
+        return find_clumps(self.loadings, problem.start, problem.independent.points, axes)
 
     @cached_property
     def output_loadings(self) -> Any:
@@ -146,22 +153,6 @@ class Sharing:
             factor = vectors[:, kept] * np.sqrt(values[kept]) * (widths / self._unit[axis])[:, None]
             found[axis] = np.einsum("nr,nr->n", factor, factor), factor
         return found
-
-    @cached_property
-    def _input_weights(self) -> Array | None:
-        """Count a label's rows as fewer draws from the population, if their inputs lie together.
-
-        Otherwise each would say again that a label far from the middle has been shifted there.
-        This is Kish's design effect.
-        """
-        moved = np.flatnonzero(sum((s.shifts[:-1].any(axis=1) for s in self._local), 0))
-        if self._label is None or not len(moved):
-            return None
-        counts, likeness = np.bincount(self._label), 0.0
-        for x in self._points.coords[moved] if len(counts) < len(self._label) else ():
-            offsets = x - (np.bincount(self._label, x) / counts)[self._label]
-            likeness = max(likeness, 1 - offsets @ offsets / (len(x) - len(counts)) / x.var(ddof=1))
-        return 1 / (1 + (counts[self._label] - 1) * likeness) if likeness > 0 else None
 
     def _scaled(self, source: "Source") -> Array:
         return source.shifts / self._unit[:, None]

@@ -17,7 +17,7 @@ from ..ellipse import Ellipse, Projection, Tangent
 from ..residuals import Scatter, residual_penalty
 from .terms import Term
 
-__all__ = ["Sensitivity", "combination", "term_derivatives", "through_plane"]
+__all__ = ["Sensitivity", "Sums", "combination", "term_derivatives", "through_plane"]
 
 
 @dataclass
@@ -64,7 +64,7 @@ def combination(pairs: Any) -> Any:
     return total
 
 
-class _Sums:
+class Sums:
     """Weighted sums over the rows, of Jacobians and of their outer products."""
 
     def __init__(self, weights: Array | None) -> None:
@@ -103,10 +103,11 @@ def term_derivatives(
     scatter: Scatter,
     points: Points,
     moved: Sensitivity,
+    kind: type[Sums] = Sums,
 ) -> Derivatives:
     """Return the derivatives of the rows' weighted sum, with r and n taken as linear."""
     normal, variance, residual = projection.normal, projection.variance, tangent.residual
-    axes, sums = range(points.n_axes), _Sums(points.weights)
+    axes, sums = range(points.n_axes), kind(points.weights)
     d_direction = [
         combination(
             [
@@ -147,7 +148,7 @@ def term_derivatives(
 
 
 def _length(
-    sums: _Sums,
+    sums: Sums,
     term: Term,
     power: Any,
     projection: Projection,
@@ -176,7 +177,7 @@ def _length(
 
 
 def _awkward(
-    sums: _Sums,
+    sums: Sums,
     residual: Array,
     projection: Projection,
     scatter: Scatter,

@@ -149,8 +149,12 @@ class TangentLikelihood(RowLikelihood):
 
     def _terms(self, params: Array, coefficients: Array, points: Points) -> Array:
         ellipse = self.ellipse(params, points)
-        residual, slopes = self._find_tangents(coefficients, points, ellipse)
-        projection = ellipse.project(slopes)
+        return self.row_terms(
+            params, self._find_tangents(coefficients, points, ellipse), ellipse, points
+        )
+
+    def row_terms(self, params: Array, tangent: Tangent, ellipse: Ellipse, points: Points) -> Array:
+        residual, projection = tangent.residual, ellipse.project(tangent.slopes)
         terms = residual_penalty(
             residual, projection.variance, projection.normal, self.scatter(params), points
         )
