@@ -53,7 +53,10 @@ def read_labels(rows: Rows, name: str, column: Any) -> Labels:
         missing = getattr(sys.modules.get("pandas"), "NA", np.ma.masked)
         distinct = entries.ravel().tolist()
         mask |= [entry is missing or entry is np.ma.masked for entry in distinct]
-        distinct, index = np.where(mask, None, entries.ravel()).tolist(), np.arange(entries.size)
+        distinct, index = (
+            [None if gone else e for e, gone in zip(distinct, mask)],
+            np.arange(entries.size),
+        )
     else:
         found, index = np.unique(entries.ravel(), return_inverse=True)
         distinct = found.tolist()

@@ -105,7 +105,7 @@ def assemble(
         maxiter=maxiter,
         assumed_variance=assumed,
         shifted=np.isin(np.arange(len(unit)), data.shared.axes if data.shared else ()),
-        sharing=data.shared and Sharing(data.shared, start),
+        sharing=Sharing(data.shared, start) if data.shared else None,
     )
 
 

@@ -1,15 +1,14 @@
 """The covariance of a best fit, in the user's terms."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from .._typing import Array
 from ..likelihood.groups.freedom import restored_freedom
 from ..likelihood.solution import Solution
 from ..optimize.covariance import Covariance, invert_hessian
-from ..optimize.sparsity import LARGE
+from ..optimize.sparsity import propagate
 
 __all__ = ["Uncertainty", "degrees_of_freedom", "estimate_uncertainty"]
 
@@ -42,8 +41,8 @@ def estimate_uncertainty(solution: Solution) -> Uncertainty:
     fitted[minimum.index] = True
     on_bound = fitted & ((params <= posterior.lower) | (params >= posterior.upper))
     (hessian, index), (inflation, factors) = solution.interior, _inflations(solution)
-    trust = np.where(factors[index] == 0, 1.0, factors[index]) ** -0.5
-    trust = np.nan_to_num(trust * trust[:, None], nan=1.0)
+    trust = np.where(factors[index] > 0, factors[index], 1.0) ** -0.5
+    trust = trust * trust[:, None]
     is_ready = solution.rough or minimum.at_prior_edge or solution.is_hessian_final
     if len(index) and (not is_ready or (posterior.prior is not None and not minimum.at_prior_edge)):
         hessian = posterior.information(params, index, trust)
@@ -85,7 +84,9 @@ def _inflations(solution: Solution) -> tuple[float, Array]:
     if problem.assumed_variance is not None or not problem.slop.fitted.any():
         factors[parameters["curve"]] = whole
         return whole, factors
-    has_slop = (solution.params > solution.posterior.lower)[parameters.places("slop")].any(axis=1)
+    has_slop: Any = (solution.params > solution.posterior.lower)[parameters.places("slop")].any(
+        axis=1
+    )
     group = (
         problem.data.groups.index
         if len(has_slop) > 1 and problem.data.groups
@@ -119,8 +120,7 @@ def _propagate(solution: Solution, local: Covariance, index: Array) -> tuple[Arr
     steps = np.zeros(len(params))
     steps[index] = np.minimum(sizes, np.where(room > 0, _NUDGE * room, sizes))[index]
     values, jacobian = posterior.likelihood.parameters.jacobian(params, steps)
-    factors = (csr_array(jacobian) if len(params) > LARGE else jacobian) @ local.root.T
-    covariance = factors @ factors.T
+    factors, covariance = propagate(jacobian, local.root)
     # An unidentified coordinate is a flat direction of its own.
     unseen = jacobian[:, problem.unidentified] * 1e-3
     drift = np.abs(np.concatenate([jacobian @ local.flat.T, unseen], axis=1))

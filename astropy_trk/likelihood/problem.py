@@ -129,7 +129,7 @@ class Problem:
 
     @cached_property
     def clumps(self) -> "Clumps | None":
-        return self.sharing and self.sharing.clumps(self)
+        return self.sharing.clumps(self) if self.sharing else None
 
     @cached_property
     def for_population(self) -> "Problem":

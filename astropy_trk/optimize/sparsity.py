@@ -3,13 +3,15 @@
 That is its shape in a fit of many groups, whose own parameters meet only the shared ones.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from .._typing import Array
 
-__all__ = ["LARGE", "diagonalise"]
+__all__ = ["LARGE", "diagonalise", "propagate"]
 
 # Up to this size, looking for the structure costs more than it saves.
 LARGE = 60
@@ -32,9 +34,27 @@ def diagonalise(matrices: Array) -> tuple[Array, Array]:
     return values, vectors
 
 
+def propagate(jacobian: Array, root: Array) -> tuple[Array, Array]:
+    """Return F = J R', and the covariance F F'. A large J is sparse, as are most rows of R."""
+    if root.shape[1] <= LARGE:
+        return (factors := jacobian @ root.T), factors @ factors.T
+    factors = _sparse(jacobian) @ _sparse(root).T
+    is_full = np.bincount(factors.indices, minlength=len(root)) > _BORDER * len(jacobian)
+    full, rest = factors[:, is_full].toarray(), factors[:, ~is_full]
+    covariance, more = full @ full.T, (rest @ rest.T).tocoo()
+    covariance[more.row, more.col] += more.data
+    return factors.toarray(), covariance
+
+
+def _sparse(matrix: Array) -> Any:
+    """scipy's own conversion takes five times longer."""
+    places = np.divmod(np.flatnonzero(matrix != 0), matrix.shape[1])
+    return csr_array((matrix[places], places), matrix.shape)
+
+
 def _by_blocks(matrix: Array, values: Array, vectors: Array) -> None:
     """Diagonalise each block, and then the border's Schur complement."""
-    pattern = csr_array(matrix != 0)
+    pattern = _sparse(matrix)
     is_border = np.diff(pattern.indptr) > _BORDER * len(matrix)
     border, inner = np.flatnonzero(is_border), np.flatnonzero(~is_border)
     labels = connected_components(pattern[inner][:, inner])[1]

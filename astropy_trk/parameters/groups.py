@@ -38,8 +38,8 @@ class GroupedBlock(Block):
             )
             self.origins |= {name: (parameter.name, number) for number, name in enumerate(names)}
             named += [parameter._replace(name=name, group=n) for n, name in enumerate(names)]
-        table = np.repeat(block.table, np.where(separate, len(labels), 1), axis=1)
-        super().__init__(block.name, *table, parameters=named)
+        start, lower, upper, free, step = block.table.repeat(np.where(separate, len(labels), 1), 1)
+        super().__init__(block.name, start, lower, upper, free, step, named)
         self.places = group_places(separate, len(labels))
 
     def part(self, number: int) -> tuple[Block, Array]:

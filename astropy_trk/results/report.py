@@ -78,7 +78,8 @@ def advice_lines(fit: Fit) -> list[str]:
 
 def _crowded(record: FitRecord) -> dict[str, list[tuple[str, ...]]]:
     """Return the cells that stand for the parameters of which too many groups have their own."""
-    labels, found = record.data.groups.names if record.data.groups else (), {}
+    labels = record.data.groups.names if record.data.groups else ()
+    found: dict[str, list[tuple[str, ...]]] = {}
     for stem in record.options.separate if len(labels) > MOST_GROUPS else ():
         names = [group_name(stem, label) for label in labels]
         index = [record.index(name) for name in names]
@@ -96,7 +97,7 @@ def _shared_lines(fit: Fit) -> list[str]:
     names = fit.record.data.names
     dense = {
         *shared.matrices,
-        *(s.shifts.any(axis=1).argmax() for s in shared.sources if s.name is None),
+        *(int(s.shifts.any(axis=1).argmax()) for s in shared.sources if s.name is None),
     }
     parts = [f"the covariance of {names[axis]}" for axis in sorted(dense)]
     parts += [

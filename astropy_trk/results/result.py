@@ -140,7 +140,7 @@ class FitResult:
                 for label, place in zip(labels, places) if source.name is not None else ():
                     rows.append((source.name, str(label), values[place], stds[place]))
         names, kinds = ("name", "label", "value", "std"), (str, str, float, float)
-        columns = {
+        columns: dict[str, Any] = {
             n: np.array([row[i] for row in rows], k) for i, (n, k) in enumerate(zip(names, kinds))
         }
         return make_table(columns, self.statistic, Table)

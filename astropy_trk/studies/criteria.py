@@ -62,7 +62,7 @@ def difference(first: Solution, second: Solution) -> str | None:
         return "choice of slop"
     if method == "integral":
         # It describes the inputs too, which each group has its own population of.
-        return None if _same(*(_partition(problem.data) for problem in (one, other))) else "groups"
+        return None if _same(_partition(one.data), _partition(other.data)) else "groups"
     # With slop that may lie along several axes, these likelihoods cannot say where it does.
     is_split = statistic.name in ("trk", "chi2") and one.uncertain.sum() > 1
     if is_split and not _same(_slop_choice(first), _slop_choice(second)):

@@ -17,6 +17,7 @@ def main():
     from optimisers import awkward, curves, default_curves, drop_in, lines, planes
     from posteriors import curve_samplers, grids, samplers
     from repeats import imports, studies
+    from samples import groups, shared_errors
 
     every = (
         lines,
@@ -25,6 +26,8 @@ def main():
         drop_in,
         awkward,
         planes,
+        groups,
+        shared_errors,
         grids,
         samplers,
         curve_samplers,

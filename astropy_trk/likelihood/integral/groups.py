@@ -88,7 +88,8 @@ class GroupPopulations(Population):
                 named.append(
                     own._replace(name=group_name(own.name, label), state=state, group=number)
                 )
-        Block.__init__(self, "population", *np.concatenate(tables, axis=1), parameters=named)
+        start, lower, upper, free, step = np.concatenate(tables, axis=1)
+        Block.__init__(self, "population", start, lower, upper, free, step, named)
         self.axes, self.size, self.count, self.places = members[0].axes, size, 1, table
         self.is_cut = sum(member.is_cut for member in members)
 

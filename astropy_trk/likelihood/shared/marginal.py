@@ -75,19 +75,12 @@ class MarginalLikelihood(SharedLikelihood):
         mimics = self.parameters.mask(
             "curve", *["population"] * int(self.problem.shifted[:-1].any())
         )
-        points, is_bent = (
-            self.points,
-            not self.relation.is_linear or self.problem.uncertain[:-1].any(),
-        )
-        is_plain = (
-            points.is_gaussian
-            and points.limit is None
-            and self.scatter(self.parameters.start[None]).is_gaussian
-        )
-        is_exact = is_plain and not (is_bent and (self.method == "integral" or self.has_jumps))
-        if is_exact or mimics.sum() > _MOST_DIFFERENCED:
-            return self.inner.inexact & (self.parameters.size <= _MOST_DIFFERENCED)
-        return mimics | self.inner.inexact
+        return (mimics | self.inner.inexact) & (mimics.sum() <= _MOST_DIFFERENCED)
+
+    def information(self, params: Array, index: Array) -> Array:
+        if self.inner.inexact.any() or self._mode(params[None], _ROUGH).observed is not None:
+            return super().information(params, index)
+        return self._derivatives(params, index).hessian
 
     @property
     def hessian_steps(self) -> tuple[tuple[float, float], ...]:
@@ -265,10 +258,7 @@ class MarginalLikelihood(SharedLikelihood):
         positions = np.full(self.parameters.size + 1, -1)
         positions[index] = np.arange(len(index))
         columns = positions[self.columns]
-        columns = np.broadcast_to(
-            columns[(columns >= 0).any(axis=1)],
-            (np.count_nonzero((columns >= 0).any(axis=1)), len(self.points)),
-        )
+        columns = columns[(columns >= 0).any(axis=1)] + np.zeros(len(self.points), int)
         moves, is_felt = self._moves(params, index, columns, hessian.diagonal())
         mixed = self._mixed(params, index, columns, moves, mode)
         if self._has_widths and is_felt.any():

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._typing import Array
 from ...optimize.newton import Minima, minimise
+from ...optimize.sparsity import diagonalise
 from ..posterior import Posterior
 from .starts import round_scales
 
@@ -187,7 +188,9 @@ def _drift(posterior: Posterior, fit: Minima, free: Array, unknown: Array) -> Ar
     moving = np.flatnonzero(inside & (hessian.diagonal() != 0))
     units = np.abs(hessian.diagonal()[moving]) ** -0.5
     rows, scales = hessian[moving] * units[:, None], np.searchsorted(fit.index, unknown)
-    solution = np.linalg.lstsq(rows[:, moving] * units, rows[:, scales], rcond=1e-9)[0]
+    (values,), (vectors,) = diagonalise((rows[:, moving] * units)[None])
+    inverse = np.divide(1.0, values, 0 * values, where=np.abs(values) > 1e-9)
+    solution = vectors @ (inverse[:, None] * (vectors.T @ rows[:, scales]))
     drift = np.zeros((len(unknown), len(params)))
     drift[:, fit.index[moving]] = -solution.T * units
     drift[np.arange(len(unknown)), unknown] = 1.0
