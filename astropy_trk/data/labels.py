@@ -29,7 +29,8 @@ class Labels:
     def members(self) -> list[Array]:
         """Return the rows of each label."""
         order = np.argsort(self.index, kind="stable")
-        return np.split(order, np.bincount(self.index).cumsum()[:-1])
+        ends = np.bincount(self.index).cumsum().tolist()
+        return [order[first:end] for first, end in zip([0, *ends], ends)]
 
     def position(self, label: Any) -> int:
         for candidates in (self.names, [*map(str, self.names)]):
@@ -52,7 +53,10 @@ def read_labels(rows: Rows, name: str, column: Any) -> Labels:
         missing = getattr(sys.modules.get("pandas"), "NA", np.ma.masked)
         distinct = entries.ravel().tolist()
         mask |= [entry is missing or entry is np.ma.masked for entry in distinct]
-        distinct, index = np.where(mask, None, entries.ravel()).tolist(), np.arange(entries.size)
+        distinct, index = (
+            [None if gone else e for e, gone in zip(distinct, mask)],
+            np.arange(entries.size),
+        )
     else:
         found, index = np.unique(entries.ravel(), return_inverse=True)
         distinct = found.tolist()

@@ -1,6 +1,6 @@
 """The covariance of a best fit, in the user's terms."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from .._typing import Array
 from ..likelihood.groups.freedom import restored_freedom
 from ..likelihood.solution import Solution
 from ..optimize.covariance import Covariance, invert_hessian
+from ..optimize.sparsity import propagate
 
 __all__ = ["Uncertainty", "degrees_of_freedom", "estimate_uncertainty"]
 
@@ -40,8 +41,8 @@ def estimate_uncertainty(solution: Solution) -> Uncertainty:
     fitted[minimum.index] = True
     on_bound = fitted & ((params <= posterior.lower) | (params >= posterior.upper))
     (hessian, index), (inflation, factors) = solution.interior, _inflations(solution)
-    trust = np.where(factors[index] == 0, 1.0, factors[index]) ** -0.5
-    trust = np.nan_to_num(trust * trust[:, None], nan=1.0)
+    trust = np.where(factors[index] > 0, factors[index], 1.0) ** -0.5
+    trust = trust * trust[:, None]
     is_ready = solution.rough or minimum.at_prior_edge or solution.is_hessian_final
     if len(index) and (not is_ready or (posterior.prior is not None and not minimum.at_prior_edge)):
         hessian = posterior.information(params, index, trust)
@@ -83,7 +84,9 @@ def _inflations(solution: Solution) -> tuple[float, Array]:
     if problem.assumed_variance is not None or not problem.slop.fitted.any():
         factors[parameters["curve"]] = whole
         return whole, factors
-    has_slop = (solution.params > solution.posterior.lower)[parameters.places("slop")].any(axis=1)
+    has_slop: Any = (solution.params > solution.posterior.lower)[parameters.places("slop")].any(
+        axis=1
+    )
     group = (
         problem.data.groups.index
         if len(has_slop) > 1 and problem.data.groups
@@ -114,22 +117,17 @@ def _propagate(solution: Solution, local: Covariance, index: Array) -> tuple[Arr
         _NUDGE * np.sqrt((local.root**2).sum(axis=0)), _LEAST_NUDGE * posterior.max_step
     )
     room = np.minimum(params - posterior.lower, posterior.upper - params)
-    steps = np.minimum(sizes, np.where(room > 0, _NUDGE * room, sizes))[index]
-    moves = np.zeros((len(index), len(params)))
-    moves[np.arange(len(index)), index] = steps
-    values = posterior.likelihood.parameters.values(
-        np.concatenate([params[None], params + moves, params - moves])
-    )
-    jacobian = (values[:, 1 : 1 + len(index)] - values[:, 1 + len(index) :]) / (2 * steps)
-    factors = jacobian @ local.root[:, index].T
-    covariance = factors @ factors.T
+    steps = np.zeros(len(params))
+    steps[index] = np.minimum(sizes, np.where(room > 0, _NUDGE * room, sizes))[index]
+    values, jacobian = posterior.likelihood.parameters.jacobian(params, steps)
+    factors, covariance = propagate(jacobian, local.root)
     # An unidentified coordinate is a flat direction of its own.
-    unseen = jacobian[:, len(index) - len(problem.unidentified) :] * 1e-3
-    drift = np.abs(np.concatenate([jacobian @ local.flat[:, index].T, unseen], axis=1))
-    noise = _DRIFT * np.sqrt(covariance.diagonal()) + 1e-13 * np.abs(values[:, 0])
+    unseen = jacobian[:, problem.unidentified] * 1e-3
+    drift = np.abs(np.concatenate([jacobian @ local.flat.T, unseen], axis=1))
+    noise = _DRIFT * np.sqrt(covariance.diagonal()) + 1e-13 * np.abs(values)
     if len(problem.unidentified):
         noise *= min(1.0, 1e-2 * problem.points.spread[-1] / problem.start.scatter)
     undetermined = drift.max(axis=1, initial=0.0) > noise
     undefined = undetermined | ~jacobian.any(axis=1)
     covariance[undefined] = covariance[:, undefined] = np.nan
-    return values[:, 0], covariance, undetermined, factors
+    return values, covariance, undetermined, factors

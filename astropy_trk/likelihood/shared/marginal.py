@@ -54,7 +54,10 @@ class _Mode(NamedTuple):
 class MarginalLikelihood(SharedLikelihood):
     @cached_property
     def inner(self) -> Likelihood:
-        return self._of(self.problem.independent)
+        problem = self.problem
+        return self._of(
+            problem.for_population if self.method == "integral" else problem.independent
+        )
 
     @property
     def _loadings(self) -> Loadings:
@@ -72,19 +75,12 @@ class MarginalLikelihood(SharedLikelihood):
         mimics = self.parameters.mask(
             "curve", *["population"] * int(self.problem.shifted[:-1].any())
         )
-        points, is_bent = (
-            self.points,
-            not self.relation.is_linear or self.problem.uncertain[:-1].any(),
-        )
-        is_plain = (
-            points.is_gaussian
-            and points.limit is None
-            and self.scatter(self.parameters.start[None]).is_gaussian
-        )
-        is_exact = is_plain and not (is_bent and (self.method == "integral" or self.has_jumps))
-        if is_exact or mimics.sum() > _MOST_DIFFERENCED:
-            return self.inner.inexact & (self.parameters.size <= _MOST_DIFFERENCED)
-        return mimics | self.inner.inexact
+        return (mimics | self.inner.inexact) & (mimics.sum() <= _MOST_DIFFERENCED)
+
+    def information(self, params: Array, index: Array) -> Array:
+        if self.inner.inexact.any() or self._mode(params[None], _ROUGH).observed is not None:
+            return super().information(params, index)
+        return self._derivatives(params, index).hessian
 
     @property
     def hessian_steps(self) -> tuple[tuple[float, float], ...]:
@@ -153,7 +149,9 @@ class MarginalLikelihood(SharedLikelihood):
     @cached_property
     def _prior(self) -> tuple[Array, Array]:
         """Each number z costs 2 a z + b z**2. These are a and b."""
-        tilt, stiffness = self.sharing.input_jacobian * (self.method == "integral")
+        tilt, stiffness = np.zeros((2, self._loadings.size))
+        if self.method == "integral":
+            tilt, stiffness = c.prior if (c := self.problem.clumps) else self.sharing.input_jacobian
         return tilt, 1 + stiffness
 
     def _cost(self, numbers: Array) -> Array:
@@ -260,10 +258,7 @@ class MarginalLikelihood(SharedLikelihood):
         positions = np.full(self.parameters.size + 1, -1)
         positions[index] = np.arange(len(index))
         columns = positions[self.columns]
-        columns = np.broadcast_to(
-            columns[(columns >= 0).any(axis=1)],
-            (np.count_nonzero((columns >= 0).any(axis=1)), len(self.points)),
-        )
+        columns = columns[(columns >= 0).any(axis=1)] + np.zeros(len(self.points), int)
         moves, is_felt = self._moves(params, index, columns, hessian.diagonal())
         mixed = self._mixed(params, index, columns, moves, mode)
         if self._has_widths and is_felt.any():
