@@ -3,6 +3,7 @@
 import re
 import runpy
 import sys
+import textwrap
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -115,6 +116,24 @@ def test_fundamental_plane_of_the_survey(run):
     assert values("slope_y", report) == pytest.approx([1.37, 1.44, 1.51], abs=0.01)
 
 
+@pytest.mark.parametrize(
+    ("name", "files"),
+    [
+        ("cepheids", ["sh0es_cepheids.tex"]),
+        ("radial_velocities", ["hd164922.txt"]),
+        ("pantheon", ["pantheon/lcparam_DS17f.txt", "pantheon/sys_DS17f.txt"]),
+    ],
+)
+def test_a_how_to_page_quotes_its_script(run, name, files):
+    page = (EXAMPLES.parent / "howto" / f"{name}.rst").read_text(encoding="utf-8")
+    quoted = re.findall(r"code-block:: text\n\n((?:   .*\n)+)", page)
+    report = run(name, *map(path, files))
+    assert len(quoted) > 1
+    for block in quoted:
+        assert textwrap.dedent(block) in report
+    assert figures() == [name]
+
+
 def test_validation_page_quotes_its_script(run):
     page = (EXAMPLES.parent / "validation.rst").read_text(encoding="utf-8")
     rows = re.findall(r"^  (\S.{21}) *(\S+)  (.+)$", run("validation", path("")), re.MULTILINE)
@@ -127,7 +146,8 @@ def test_validation_page_quotes_its_script(run):
 @pytest.mark.parametrize("content", [None, "a b c\n1 2 3\n"])
 @pytest.mark.parametrize(
     ("script", "count"),
-    [("tully_fisher", 1), ("chi2_classroom", 1), ("dust_extinction", 2), ("fundamental_plane", 1)],
+    [("tully_fisher", 1), ("chi2_classroom", 1), ("dust_extinction", 2), ("fundamental_plane", 1)]
+    + [("cepheids", 1), ("radial_velocities", 1), ("pantheon", 2)],
 )
 def test_a_missing_or_wrong_table_is_a_usage_error(run, capsys, script, count, content):
     if content:
