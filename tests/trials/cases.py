@@ -14,6 +14,8 @@ ERROR_SPREAD = 0.4
 # Each start is off by this share of its true value. Every trial's axes are of the order of one,
 # so a true value of zero is off by the same number.
 START_OFFSET = 0.1
+# The rows of each host, which share a distance or an intercept.
+HOST_ROWS = 4
 
 
 def gaussian(random, size):
@@ -61,6 +63,67 @@ def isochron_bars(random, errors, true):
     return errors * random.uniform(1 / 6, 1, true.shape[1])
 
 
+def hosts(size):
+    return np.arange(size) // HOST_ROWS
+
+
+def clumped_by_host(random, size):
+    return random.normal(clumped(random, size)[hosts(size)], 0.3)
+
+
+def spread_by_host(random, size):
+    return random.normal(random.normal(size=size)[hosts(size)], 1)
+
+
+def zero_point(random, true):
+    return {"systematics": {"zero point": {"y": 0.3}}}, np.c_[[0, 0.3]] * random.normal()
+
+
+def ignored_zero_point(random, true):
+    return {}, zero_point(random, true)[1]
+
+
+def distances(dx, dy):
+    def shared(random, true):
+        labels = hosts(true.shape[1])
+        source = {"x": dx, "y": dy, "per": labels}
+        numbers = random.normal(size=len(labels))[labels]
+        return {"systematics": {"distance": source}}, np.c_[[dx, dy]] * numbers
+
+    return shared
+
+
+def red_noise(dx, dy):
+    """Rows that are near each other in the table have like errors."""
+
+    def shared(random, true):
+        rows = np.arange(true.shape[1])
+        matrix = np.exp(-np.abs(rows - rows[:, None]) / 10)
+        noise = np.linalg.cholesky(matrix) @ random.normal(size=true.T.shape)
+        keywords = {f"{axis}_cov": d**2 * matrix for axis, d in zip("xy", (dx, dy)) if d}
+        return keywords, np.c_[[dx, dy]] * noise.T
+
+    return shared
+
+
+def instrument_slops(size):
+    return np.array([0.2, 0.5, 1.0])[np.arange(size) % 3]
+
+
+def instruments(random, true):
+    labels = np.arange(true.shape[1]) % 3
+    return {"groups": labels, "separate": ["intercept", "slop_y"]}, np.c_[[0, 2]] * labels
+
+
+def own_offsets(name):
+    def shared(random, true):
+        labels = hosts(true.shape[1])
+        offsets = random.normal(size=len(labels))[labels] * (labels > 0)
+        return {"groups": labels, "separate": [name]}, np.c_[[0, 1]] * offsets
+
+    return shared
+
+
 @dataclass(frozen=True)
 class Trial:
     """A true model, and how its objects are drawn and measured.
@@ -82,12 +145,24 @@ class Trial:
     cut: tuple | None = None
     floor: float | None = None
     fixed: tuple = ()
+    # Returns the keywords of what the rows share, and the offsets that this gives them.
+    shared: Callable | None = None
+    # The parameters besides the model's that are judged, and those of the model that are not.
+    judged: tuple = ()
+    unjudged: tuple = ()
+    # Each row's factor on the slop, which the fit is not told.
+    slop_factor: Callable | None = None
 
     @property
     def free(self):
         """The true value of each parameter that is fitted."""
         values = dict(zip(self.truth.param_names, self.truth.parameters))
         return {name: value for name, value in values.items() if name not in self.fixed}
+
+    @property
+    def truths(self):
+        """The true value of each parameter that is judged, by its name in the result."""
+        return {n: v for n, v in self.free.items() if n not in self.unjudged} | dict(self.judged)
 
     def start(self, random):
         model = self.truth.copy()
@@ -125,11 +200,13 @@ class Trial:
             offsets = bars * noise
             errors = {f"{axis}_err": bar for axis, bar in zip(axes, bars) if bar.any()}
 
-        offsets = offsets + np.c_[list(self.slop)] * random.normal(size=true.shape)
+        slop = np.c_[list(self.slop)] * (self.slop_factor(size) if self.slop_factor else 1)
+        offsets = offsets + slop * random.normal(size=true.shape)
         if self.tails is not None:
             # One factor for all of a row's axes makes its residual a Student's t at any slope.
             offsets = offsets * np.sqrt(self.tails / random.chisquare(self.tails, size))
-        data = dict(zip(axes, true + offsets)) | errors
+        keywords, shifts = self.shared(random, true) if self.shared else ({}, 0)
+        data = dict(zip(axes, true + offsets + shifts)) | errors | keywords
         if self.floor is not None:
             data |= {
                 "y": np.maximum(data["y"], self.floor),
@@ -147,6 +224,23 @@ PARABOLA = m.Polynomial1D(2, c0=1, c1=0.5, c2=1)
 SINE, PEAK, PLANE = m.Sine1D(2, 0.25, 0.1), m.Gaussian1D(5, 0, 1), m.Planar2D(1.4, -0.8, 3)
 SLOP_IN_Y = Trial(PARABOLA, gaussian, (0.15, 0.2), (0, 0.4))
 SLOP_IN_BOTH = Trial(PARABOLA, gaussian, (0.1, 0.2), (0.2, 0.3))
+LINE = Trial(m.Linear1D(2, 1), gaussian, (0.15, 0.2), (0.15, 0.3))
+EXACT_LINE = replace(LINE, errors=(0, 0.2), slop=(0, 0.4), judged=(("slop_y", 0.4),))
+INSTRUMENTS = replace(
+    LINE,
+    slop=(0, 1),
+    slop_factor=instrument_slops,
+    shared=instruments,
+    judged=(("intercept[0]", 1), ("intercept[2]", 5)),
+    unjudged=("intercept",),
+)
+HOSTS = replace(
+    LINE,
+    inputs=spread_by_host,
+    shared=own_offsets("intercept"),
+    judged=(("intercept[0]", 1),),
+    unjudged=("intercept",),
+)
 
 TRIALS = {
     "parabola-y": SLOP_IN_Y,
@@ -205,5 +299,34 @@ TRIALS = {
         square,
         (0.12, 0.12, 0.15),
         (0, 0, 0.3),
+    ),
+    # Errors that rows share.
+    "zero-point": replace(LINE, shared=zero_point),
+    "zero-point-ignored": replace(LINE, shared=ignored_zero_point),
+    "distances": replace(LINE, inputs=clumped_by_host, shared=distances(0.2, 0.8)),
+    "distances-curve": replace(SLOP_IN_Y, inputs=clumped_by_host, shared=distances(0.1, 0.4)),
+    "distances-limits": replace(EXACT_LINE, shared=distances(0, 0.5), floor=0),
+    "distances-tails": replace(EXACT_LINE, shared=distances(0, 0.5), tails=4),
+    "dense": replace(LINE, shared=red_noise(0, 0.4)),
+    "dense-x": replace(LINE, shared=red_noise(0.2, 0.4)),
+    "dense-curve": replace(SLOP_IN_Y, shared=red_noise(0, 0.4)),
+    # Groups.
+    "instruments": INSTRUMENTS,
+    "instruments-exact": replace(
+        INSTRUMENTS,
+        errors=(0, 0.2),
+        judged=(*INSTRUMENTS.judged, ("slop_y[0]", 0.2), ("slop_y[2]", 1)),
+    ),
+    "hosts": HOSTS,
+    "hosts-y": replace(HOSTS, slop=(0, 0.4)),
+    "hosts-exact": replace(
+        HOSTS, errors=(0, 0.2), slop=(0, 0.4), judged=(*HOSTS.judged, ("slop_y", 0.4))
+    ),
+    "hosts-curve": replace(
+        SLOP_IN_Y,
+        inputs=spread_by_host,
+        shared=own_offsets("c0"),
+        judged=(("c0[0]", 1),),
+        unjudged=("c0",),
     ),
 }

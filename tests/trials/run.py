@@ -78,7 +78,7 @@ def fit_once(name, seed, points, method, sampled):
     result = fitter.result
     if not result.converged:
         return f"seed {seed}: {fitter.fit_info.message}"
-    verdicts = np.transpose([judge(result, *pair, sampled) for pair in trial.free.items()])
+    verdicts = np.transpose([judge(result, *pair, sampled) for pair in trial.truths.items()])
     return Outcome(*verdicts, bool(caught), result.method == "integral", seconds)
 
 
@@ -88,7 +88,7 @@ def run_trial(name, seeds, points=200, method="auto", sampled=False, mapper=map)
     failures = [outcome for outcome in outcomes if isinstance(outcome, str)]
     fits = [outcome for outcome in outcomes if isinstance(outcome, Outcome)]
     if not fits:
-        blank = np.full(len(TRIALS[name].free), np.nan)
+        blank = np.full(len(TRIALS[name].truths), np.nan)
         return Score(blank, blank, blank, blank, 0, np.nan, np.nan, failures)
     error, covered, missed, warned, by_integral, seconds = map(np.array, zip(*fits))
     return Score(
@@ -120,7 +120,7 @@ def row(name, score):
 
 def details(name, score):
     columns = score.median_error, score.coverage, score.misses, score.without_sigma
-    for parameter, error, coverage, misses, blank in zip(TRIALS[name].free, *columns):
+    for parameter, error, coverage, misses, blank in zip(TRIALS[name].truths, *columns):
         note = f"  no sigma in {blank:.0f}" if blank > 0 else ""
         yield f"  {parameter:16} {error:+6.2f} {coverage:12.0%} {misses:7.1%}{note}"
     yield from (f"  {failure}" for failure in score.failures)
