@@ -34,4 +34,7 @@ def test_near_the_best_fit(kind, model, statistic):
     found = fit(data, fitter, model).fit
     likelihood, params = found.solution.likelihood, found.solution.params
     params = params + 0.1 * found.root.sum(axis=0)
-    check(likelihood, likelihood.deviance, params, np.flatnonzero(likelihood.parameters.free))
+    # With exact x, a curve's Hessian is taken in the Gauss-Newton form.
+    is_whole = isinstance(model, Linear1D) or statistic != "exact"
+    free = np.flatnonzero(likelihood.parameters.free)
+    check(likelihood, likelihood.deviance, params, free, is_whole)

@@ -35,6 +35,8 @@ _MAX_STEPS, _LONGEST = 60, 3.0
 _BLOCK = 400_000
 # The most coordinates whose Hessian is completed by differencing the gradient.
 _MOST_DIFFERENCED = 40
+# Shared errors link the groups' own slops. Up to this many coordinates, every pair is differenced.
+_MOST_PAIRED = 8
 
 
 class _Mode(NamedTuple):
@@ -274,9 +276,8 @@ class MarginalLikelihood(SharedLikelihood):
         if self._has_widths and is_felt.any():
             places = np.flatnonzero(is_felt)
             block = np.ix_(places, places)
-            own = self._log_det(
-                params, index[places], moves.max(axis=0)[index[places]], hessian[block] != 0, mode
-            )
+            meet = (hessian[block] != 0) | (len(places) <= _MOST_PAIRED)
+            own = self._log_det(params, index[places], moves.max(axis=0)[index[places]], meet, mode)
             gradient[places] += own[0]
             hessian[block] += own[1]
         hessian -= 0.5 * mixed.T @ self._curvature(mode).solve(mixed[None])[0]
