@@ -201,7 +201,7 @@ def spoilt(value, *places):
     ],
 )
 def test_bad_input_is_refused_with_its_cause(keywords, message):
-    with pytest.raises((ValueError, TypeError, NonFiniteValueError), match=message):
+    with pytest.raises((ValueError, TypeError, u.UnitsError, NonFiniteValueError), match=message):
         fit(**keywords)
 
 

@@ -23,6 +23,8 @@ from shared_cases import (
 )
 
 from astropy_trk import TRKFitter, bootstrap, calibrate, compare, fit_many
+from astropy_trk.studies.parallel import spawn_seeds
+from astropy_trk.studies.resampling import drawn_rows
 
 
 @pytest.mark.parametrize("x_err", [0.0, 0.15])
@@ -76,7 +78,11 @@ def test_bootstrap_keeps_a_group_of_one_row_in_every_draw(data):
     assert draws["converged"].all()
     heights = draws["intercept[lone]"] + draws["slope"] * X[5]
     assert heights.tolist() == pytest.approx([Y[5]] * 20, abs=0.02)
-    assert 0.5 < draws["slope"].std() / result.std("slope") < 1.5
+    members = [np.flatnonzero(groups == label) for label in result.models]
+    rows = drawn_rows(spawn_seeds(1, 20)[0], N, members)
+    assert (groups[rows] == groups).all()
+    again = fit(take(data, rows), groups=groups, separate=["intercept"])
+    assert draws["slope"][0] == pytest.approx(again["slope"], abs=0.01 * again.std("slope"))
 
 
 @pytest.mark.parametrize("kind", ["source", "dense"])
@@ -92,7 +98,6 @@ def test_bootstrap_draws_the_shared_errors_too(kind):
 def test_calibrate_covers_with_groups_and_a_matrix():
     result = fit(y=Y + 3 * NUMBER, groups=GROUPS, separate=["intercept"], y_cov=DENSE)
     table = calibrate(result, 60, seed=1)
-    print(table)
     assert ((table["coverage"] > 0.5) & (table["coverage"] < 0.86)).all()
 
 

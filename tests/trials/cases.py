@@ -152,6 +152,8 @@ class Trial:
     unjudged: tuple = ()
     # Each row's factor on the slop, which the fit is not told.
     slop_factor: Callable | None = None
+    # What the fit is told of where the slop lies.
+    told: str = "auto"
 
     @property
     def free(self):
@@ -309,9 +311,11 @@ TRIALS = {
     "distances-tails": replace(EXACT_LINE, shared=distances(0, 0.5), tails=4),
     "dense": replace(LINE, shared=red_noise(0, 0.4)),
     "dense-x": replace(LINE, shared=red_noise(0.2, 0.4)),
+    "dense-told": replace(LINE, slop=(0, 0.4), shared=red_noise(0.2, 0.4), told="y"),
     "dense-curve": replace(SLOP_IN_Y, shared=red_noise(0, 0.4)),
     # Groups.
     "instruments": INSTRUMENTS,
+    "instruments-told": replace(INSTRUMENTS, told="y"),
     "instruments-exact": replace(
         INSTRUMENTS,
         errors=(0, 0.2),
@@ -319,6 +323,7 @@ TRIALS = {
     ),
     "hosts": HOSTS,
     "hosts-y": replace(HOSTS, slop=(0, 0.4)),
+    "hosts-told": replace(HOSTS, slop=(0, 0.4), told="y"),
     "hosts-exact": replace(
         HOSTS, errors=(0, 0.2), slop=(0, 0.4), judged=(*HOSTS.judged, ("slop_y", 0.4))
     ),

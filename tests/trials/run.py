@@ -66,7 +66,7 @@ def fit_once(name, seed, points, method, sampled):
     trial, random = TRIALS[name], np.random.default_rng([zlib.crc32(name.encode()), seed])
     start, data = trial.start(random), trial.draw(random, points)
     kind = partial(BayesianSampler, ess=SAMPLER_ESS, seed=seed, progress=False)
-    fitter = (kind if sampled else TRKFitter)(method=method, tails=trial.tails)
+    fitter = (kind if sampled else TRKFitter)(method=method, slop=trial.told, tails=trial.tails)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         began = time.perf_counter()
