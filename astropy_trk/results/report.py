@@ -210,7 +210,7 @@ def _scatter_lines(fit: Fit, rows: Rows) -> list[str]:
     if "tails" not in problem.parameters and len(far := rows.implausible()):
         remedy = "" if problem.assumed_variance is not None else ", or try tails=4"
         lines.append(f"Implausibly far from the curve: {name_rows(far)}. Check the data{remedy}.")
-    if len(heavy := problem.data.rows[rows.influence > _INFLUENTIAL]):
+    if len(heavy := fit.record.data.rows[rows.influence > _INFLUENTIAL]):
         lines.append(
             f"The fit leans on {name_rows(heavy)}: leaving one row out moves a parameter by up to "
             f"{np.nanmax(rows.influence):.0f} sigma. Check the data."
