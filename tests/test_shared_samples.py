@@ -15,12 +15,28 @@ def assert_rounds_to(result, name, value, std):
         assert f"{found:.{len(text.partition('.')[2])}f}" == text, name
 
 
-def gauss_newton(function, table, matrix):
-    """Return the standard deviations of a table's parameters, given the data's covariance."""
-    values, steps = np.array(table["value"]), 1e-3 * np.diag(np.array(table["std"]))
-    jacobian = np.transpose([function(values + s) - function(values - s) for s in steps])
-    jacobian /= 2 * steps.diagonal()
-    return np.sqrt(np.linalg.inv(jacobian.T @ np.linalg.solve(matrix, jacobian)).diagonal())
+def full_and_gauss_newton(curve, matrix, y, table):
+    """Return the errors of a table's parameters by the whole Hessian, and by the fit's own form.
+
+    The references use the first. With exact x, a fit leaves out the model's second derivatives.
+    """
+    values, steps = np.array(table["value"]), 1e-2 * np.diag(np.array(table["std"]))
+    slopes = np.transpose([curve(values + s) - curve(values - s) for s in steps]) / steps.diagonal()
+
+    def stds(heights):
+        def cost(at):
+            misfit, whole = y - heights(at), matrix(at)
+            return misfit @ np.linalg.solve(whole, misfit) + np.linalg.slogdet(whole)[1]
+
+        bends = np.zeros(steps.shape)
+        for i, j in zip(*np.triu_indices(len(steps))):
+            moves = steps[i] + steps[j], steps[i] - steps[j]
+            along, across = (cost(values + move) + cost(values - move) for move in moves)
+            bends[i, j] = bends[j, i] = (along - across) / 8
+        return np.sqrt(np.linalg.inv(bends).diagonal()) * steps.diagonal()
+
+    centre = curve(values)
+    return stds(curve), stds(lambda at: centre + slopes @ (at - values) / 2)
 
 
 def test_cepheids():
@@ -54,16 +70,22 @@ def test_hd164922():
     digits = {"period_0": 1, "period_1": 3, "k_0": 2, "k_1": 2}
     assert [round(result[name], n) for name, n in digits.items()] == [1204.4, 75.767, 7.26, 2.39]
 
-    def velocities(values):
-        offsets = values[10:][np.unique(data["groups"], return_inverse=True)[1]]
-        return Orbit(*values[:5])(data["x"]) + Orbit(*values[5:10])(data["x"]) + offsets
-
-    # The reference's errors are the full Hessian's: 5.2, 0.048, 0.31 and 0.27. With exact x, a fit
-    # takes the Gauss-Newton form, widened by n / (n - p).
-    table = result.parameters[:13]
-    widths = np.hypot(data["y_err"], [result[f"slop_y[{label}]"] for label in data["groups"]])
-    stds = gauss_newton(velocities, table, np.diag(widths**2)) * np.sqrt(240 / 227)
-    assert table["std"][:10].tolist() == pytest.approx(stds[:10], rel=0.01)
+    index = np.unique(data["groups"], return_inverse=True)[1]
+    table = result.parameters[~result.parameters["fixed"]]
+    full, own = full_and_gauss_newton(
+        lambda p: sum(Orbit.evaluate(data["x"], *o) for o in (p[:5], p[5:10])) + p[10:13][index],
+        lambda p: np.diag(data["y_err"] ** 2 + p[13:][index] ** 2),
+        data["y"],
+        table,
+    )
+    assert [round(full[i], n) for i, n in zip([0, 5, 2, 7], digits.values())] == [
+        5.2,
+        0.048,
+        0.31,
+        0.27,
+    ]
+    # A fit with slop widens the curve's variances by n / (n - p).
+    assert table["std"][:10].tolist() == pytest.approx(own[:10] * np.sqrt(240 / 227), rel=0.01)
 
 
 @custom_model
@@ -73,14 +95,17 @@ def Modulus(z, matter=0.3, offset=24.0):
     return offset + 5 * np.log10((1 + z) * z / 2 * sum(w / r for w, r in zip(weights, rates)))
 
 
-def test_pantheon():
+@pytest.mark.parametrize("share, matter, std", [(1, 0.2963, 0.0217), (0, 0.2841, 0.0126)])
+def test_pantheon_with_and_without_its_matrix(share, matter, std):
     fitter, data = TRKFitter(slop="none"), pantheon()
-    fitter(Modulus(), **data)
-    assert fitter.result["matter"] == pytest.approx(0.2963, abs=5e-5)
-    # The reference's 0.0217 is the full Hessian's 0.02173. The Gauss-Newton form gives 0.02177.
-    table, matrix = fitter.result.parameters[:2], data["y_cov"] + np.diag(data["y_err"] ** 2)
-    stds = gauss_newton(lambda values: Modulus(*values)(data["x"]), table, matrix)
-    assert table["std"].tolist() == pytest.approx(stds, rel=1e-4)
-    assert fitter.result.chi2 == pytest.approx(39.30, abs=0.005)
-    fitter(Modulus(), **data | {"y_cov": None})
-    assert_rounds_to(fitter.result, "matter", "0.2841", "0.0126")
+    fitter(Modulus(), **data | {"y_cov": share * data["y_cov"]})
+    table, matrix = (
+        fitter.result.parameters[:2],
+        share * data["y_cov"] + np.diag(data["y_err"] ** 2),
+    )
+    full, own = full_and_gauss_newton(
+        lambda p: Modulus.evaluate(data["x"], *p), lambda p: matrix, data["y"], table
+    )
+    assert (table["value"][0], full[0]) == pytest.approx((matter, std), abs=5e-5)
+    assert table["std"].tolist() == pytest.approx(own, rel=1e-4)
+    assert not share or fitter.result.chi2 == pytest.approx(39.30, abs=0.005)

@@ -9,7 +9,7 @@ import numpy as np
 from .._typing import Array
 from ..modeling.relation import Plane
 from ..optimize.covariance import invert_hessian
-from .groups.solve import solve_groups
+from .groups.solve import shares_nothing, solve_groups
 from .integral.choice import latent_axes, non_gaussianity
 from .integral.solve import solve_integral
 from .integral.split_prior import input_doubt
@@ -43,6 +43,10 @@ def solve(problem: Problem, method: str) -> Solution:
     """Fit by the named method, or by the one that suits the problem."""
     if problem.data.groups is None:
         return _solve(problem, method)
+    has_own_slops = problem.pooled is not problem and len(problem.members) > 1
+    if method == "auto" and has_own_slops and not shares_nothing(problem):
+        # The formula's one scale cannot suit unlike slops, and that biases the slope.
+        method = "integral"
     return solve_groups(problem, partial(_solve, method=method))
 
 

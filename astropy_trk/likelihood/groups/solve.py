@@ -18,7 +18,7 @@ from ..posterior import Posterior
 from ..problem import Problem
 from ..solution import Alternatives, Solution, first_starts, maximise
 
-__all__ = ["GroupedSolution", "solve_groups"]
+__all__ = ["GroupedSolution", "shares_nothing", "solve_groups"]
 
 # The gain in -2 ln L at which the fit takes its last step.
 _FINE = 1e-8
@@ -27,7 +27,7 @@ _FEWEST = 3
 
 
 def solve_groups(problem: Problem, solve: Callable[[Problem], Solution]) -> Solution:
-    if _shares_nothing(problem):
+    if shares_nothing(problem):
         own = [solve(part) for part in problem.parts]
         if len({solution.likelihood.method for solution in own}) > 1:
             own = [s if isinstance(s, IntegralSolution) else solve_integral(s.problem) for s in own]
@@ -36,7 +36,7 @@ def solve_groups(problem: Problem, solve: Callable[[Problem], Solution]) -> Solu
     return pooled if problem.pooled is problem else _released(problem, pooled)
 
 
-def _shares_nothing(problem: Problem) -> bool:
+def shares_nothing(problem: Problem) -> bool:
     """Whether the groups are so many separate fits, each of which has choices to make."""
     (first, places), (_, last) = (problem.parameters.part(number) for number in (0, -1))
     fewest = min(problem.points.is_typical[rows].sum() for rows in problem.members)

@@ -79,6 +79,13 @@ def test_offsets_equal_least_squares(fitter):
     assert row["y_std"] == pytest.approx(np.sqrt(at @ expected.covariance @ at), rel=1e-4)
 
 
+def test_one_groups_report_names_rows_of_the_whole_table():
+    result = fit(EXACT, TRKFitter(slop="none"), y=Y + 30 * (np.arange(N) == 7), **OFFSETS)
+    report = repr(result.group("b"))
+    assert "to 12 points" in report and "leans on rows 7, 10, 16" in report
+    assert result.group("b").points["used"].tolist() == (NUMBER == 1).tolist()
+
+
 def test_many_groups_of_a_plane_equal_least_squares():
     random, labels = np.random.default_rng(0), np.r_[np.arange(240) // 3, 80]
     x, y, z = random.normal(size=(3, len(labels)))
@@ -115,6 +122,13 @@ def test_the_sampler_gives_many_groups_the_exact_posterior_of_their_slop():
     fits = [least_squares(np.diag(Y_ERR**2 + s**2), np.c_[X, np.eye(9)[HOST]]) for s in slops]
     weights = [np.exp(f.log_likelihood) * np.sqrt(np.linalg.det(f.covariance)) for f in fits]
     assert samples.mean() == pytest.approx(np.average(slops, 0, weights), abs=0.09 * samples.std())
+
+
+def test_unlike_slops_take_the_integral_unless_the_formula_is_asked_for():
+    keywords = {"groups": GROUPS, "separate": ["slop_y"]}
+    assert fit(UNCERTAIN, **keywords).method == "integral"
+    assert fit(EXACT, **keywords).method == "tangent"
+    assert fit(UNCERTAIN, TRKFitter(method="tangent"), **keywords).scale > 0
 
 
 def test_a_tie_follows_each_groups_own_value():
