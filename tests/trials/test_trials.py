@@ -1,10 +1,14 @@
 """A few of the trials, on few seeds. run.py runs them all."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from cases import TRIALS
 from run import main, run_trial
 from scipy import stats
+
+from astropy_trk import TRKFitter
 
 SEEDS = 30
 # Each limit is the full run's, widened by three standard errors of this many seeds.
@@ -13,7 +17,9 @@ LEAST_COVERAGE = stats.binom.ppf(stats.norm.cdf(-3), SEEDS, 0.55) / SEEDS
 MOST_MISSES = stats.binom.ppf(stats.norm.cdf(3), SEEDS, 0.03) / SEEDS
 
 
-@pytest.mark.parametrize("name", ["parabola-y", "saturation", "cut-sample", "trend"])
+@pytest.mark.parametrize(
+    "name", ["parabola-y", "saturation", "cut-sample", "trend", "distances", "instruments"]
+)
 def test_the_default_is_unbiased_and_covers(name):
     score = run_trial(name, SEEDS)
     assert score.failures == []
@@ -30,11 +36,26 @@ def test_the_formula_fails_the_same_limits():
     assert score.misses.max() > MOST_MISSES
 
 
+def test_a_shared_offset_covers_where_ignoring_it_does_not():
+    coverage = run_trial("zero-point", 200, points=40).coverage
+    assert ((coverage >= 0.6) & (coverage <= 0.76)).all()
+    assert run_trial("zero-point-ignored", SEEDS, points=40).coverage[1] < LEAST_COVERAGE
+
+
+def test_a_row_whose_shift_lies_along_the_curve_leaves_the_hessian_sound():
+    trial = replace(TRIALS["distances-curve"], errors=(0, 0.2))
+    random, fitter = np.random.default_rng([3069192352, 10]), TRKFitter(slop="y")
+    fitter(trial.start(random), **trial.draw(random, 200))
+    assert fitter.result.converged
+    assert abs(fitter.result["c2"] - 1) < 3 * fitter.result.std("c2") < 0.3
+
+
 @pytest.mark.parametrize("name", TRIALS)
 def test_each_trial_has_its_rows_and_starts_off_the_truth(name):
     trial, random = TRIALS[name], np.random.default_rng(0)
     start, data = trial.start(random), trial.draw(random, 25)
-    assert len(data["x"]) == 25 and all(np.isfinite(column).all() for column in data.values())
+    columns = [column for key, column in data.items() if key not in ("systematics", "separate")]
+    assert len(data["x"]) == 25 and all(np.isfinite(column).all() for column in columns)
     for parameter, truth in trial.free.items():
         assert abs(getattr(start, parameter).value - truth) == pytest.approx(abs(truth or 1) / 10)
 

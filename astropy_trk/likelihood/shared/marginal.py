@@ -281,9 +281,11 @@ class MarginalLikelihood(SharedLikelihood):
         moves = np.zeros((len(columns), len(params)))
         for move, own in zip(moves, columns):
             move[index[own[own >= 0]]] = sizes[own[own >= 0]]
+        # A row whose shift lies along the curve has no information, and must not shrink the steps.
+        least = self.inner.shift_precision(params[None])[-1, -1]
         for _ in range(3):
             weights = self._information(np.vstack([params, params + moves]))
-            size = np.abs(weights[:, :, :1]).max(axis=(0, 1))
+            size = np.maximum(np.abs(weights[:, :, :1]).max(axis=(0, 1)), least)
             change = np.abs(weights[:, :, 1:] - weights[:, :, :1]).max(axis=(0, 1))
             change = np.nan_to_num(change / np.where(size > 0, size, 1.0), nan=1.0)
             if (excess := change.max(axis=1, keepdims=True) / _GENTLE).max() < 3:
