@@ -35,6 +35,8 @@ _MAX_STEPS, _LONGEST = 60, 3.0
 _BLOCK = 400_000
 # The most coordinates whose Hessian is completed by differencing the gradient.
 _MOST_DIFFERENCED = 40
+# Shared errors link the groups' own slops. Up to this many coordinates, every pair is differenced.
+_MOST_PAIRED = 8
 
 
 class _Mode(NamedTuple):
@@ -264,9 +266,8 @@ class MarginalLikelihood(SharedLikelihood):
         if self._has_widths and is_felt.any():
             places = np.flatnonzero(is_felt)
             block = np.ix_(places, places)
-            own = self._log_det(
-                params, index[places], moves.max(axis=0)[index[places]], hessian[block] != 0, mode
-            )
+            meet = (hessian[block] != 0) | (len(places) <= _MOST_PAIRED)
+            own = self._log_det(params, index[places], moves.max(axis=0)[index[places]], meet, mode)
             gradient[places] += own[0]
             hessian[block] += own[1]
         hessian -= 0.5 * mixed.T @ self._curvature(mode).solve(mixed[None])[0]
@@ -280,9 +281,11 @@ class MarginalLikelihood(SharedLikelihood):
         moves = np.zeros((len(columns), len(params)))
         for move, own in zip(moves, columns):
             move[index[own[own >= 0]]] = sizes[own[own >= 0]]
+        # A row whose shift lies along the curve has no information, and must not shrink the steps.
+        least = self.inner.shift_precision(params[None])[-1, -1]
         for _ in range(3):
             weights = self._information(np.vstack([params, params + moves]))
-            size = np.abs(weights[:, :, :1]).max(axis=(0, 1))
+            size = np.maximum(np.abs(weights[:, :, :1]).max(axis=(0, 1)), least)
             change = np.abs(weights[:, :, 1:] - weights[:, :, :1]).max(axis=(0, 1))
             change = np.nan_to_num(change / np.where(size > 0, size, 1.0), nan=1.0)
             if (excess := change.max(axis=1, keepdims=True) / _GENTLE).max() < 3:
