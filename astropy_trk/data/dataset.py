@@ -13,7 +13,9 @@ from .._typing import Array
 from .columns import difference_unit, read_column
 from .errors import check_definite, read_errors, read_limits
 from .labels import Labels, read_labels
+from .logarithms import in_logarithms
 from .rows import Rows, read_number
+from .selection import Selection, check_window, read_function, read_window
 from .shared import SharedErrors, read_matrix, read_sources, settle
 from .sizes import check_sizes
 from .weights import density_weights, normalised_weights
@@ -27,7 +29,16 @@ _PER_AXIS = {
     "factor": "slop_{}_factor",
     "matrix": "{}_cov",
 }
-_SHARED = ("weights", "xy_corr", "cov", "point_weights", "groups", "systematics")
+_SHARED = (
+    "weights",
+    "xy_corr",
+    "cov",
+    "point_weights",
+    "groups",
+    "systematics",
+    "selection",
+    "log",
+)
 DATA_KEYWORDS = {*_SHARED, *(form.format(axis) for form in _PER_AXIS.values() for axis in "xyz")}
 
 
@@ -50,6 +61,10 @@ class Dataset:
     weights: Array | None
     groups: Labels | None = None
     shared: SharedErrors | None = None
+    selection: Selection | None = None
+    # The axes that hold logarithms, and the data as they were given if there are any.
+    log_axes: tuple[int, ...] = ()
+    linear: "Dataset | None" = None
 
     def __len__(self) -> int:
         return self.values.shape[1]
@@ -58,6 +73,14 @@ class Dataset:
     def rows(self) -> Array:
         """The position of each fitted row in the user's arrays."""
         return np.flatnonzero(self.used)
+
+    @property
+    def as_given(self) -> "Dataset":
+        return self.linear or self
+
+    def in_given_units(self, axis: int, values: Array) -> Array:
+        """Return values on one of these axes as they would be before any logarithm."""
+        return 10.0**values if axis % len(self.names) in self.log_axes else values
 
     @property
     def is_asymmetric(self) -> bool:
@@ -108,6 +131,8 @@ class Dataset:
             weights=None if self.weights is None else normalised_weights(taken(self.weights)),
             groups=self.groups and Labels(self.groups.names, self.groups.index[rows]),
             shared=None,
+            selection=self.selection and self.selection.take(rows),
+            linear=self.linear and self.linear.take(rows),
         )
 
 
@@ -146,6 +171,8 @@ def read_data(
     sizes = rows.columns[len(names) :]
     sources = read_sources(rows, options.get("systematics", {}), names, units)
     groups = read_labels(rows, "groups", options["groups"]) if "groups" in options else None
+    given, selection = options.get("selection"), None
+    window = None if given is None or callable(given) else read_window(rows, given, names, units)
     rows.drop_non_finite(filter_non_finite)
 
     for name, column in sizes:
@@ -160,6 +187,8 @@ def read_data(
     if rows.dropped.all():
         raise ValueError("There are too few points: every row is masked, or has zero weight.")
 
+    if window is not None:
+        selection = check_window(rows, window, names, values, limit)
     keep = ~rows.dropped if rows.dropped.any() else slice(None)
 
     def kept(array: Array) -> Array:
@@ -177,14 +206,12 @@ def read_data(
     error_names = ["cov" if "cov" in options else axis["errors"][0] for axis in axes]
     error_names[-1] = "weights" if "weights" in options else error_names[-1]
     check_sizes(names, error_names, fitted, [plus] if symmetric else [minus, plus], used)
-    if by_density:
-        weights = density_weights(fitted[:-1], (minus * plus)[:-1])
-    elif weights is not None:
+    if weights is not None:
         weights = kept(weights)
     slop_factor = None
     if any(factor is not None for factor in factors):
         slop_factor = kept(np.array([np.ones(rows.size) if f is None else f for f in factors]))
-    return Dataset(
+    data = Dataset(
         names,
         # Nothing can be calculated from a unit that astropy could not parse.
         tuple(None if isinstance(unit, u.UnrecognizedUnit) else unit for unit in units),
@@ -199,7 +226,18 @@ def read_data(
         None if weights is None else normalised_weights(weights),
         groups and groups.take(used),
         shared,
+        selection,
     )
+    if callable(given):
+        nested = z is None and n_inputs > 1
+        selection = read_function(given, fitted, data.detected, data.rows, data.units, nested)
+        data = replace(data, selection=selection)
+    if "log" in options:
+        data = in_logarithms(data, options["log"])
+    if by_density:
+        weights = density_weights(data.values[:-1], (data.minus * data.plus)[:-1])
+        data = replace(data, weights=normalised_weights(weights))
+    return data
 
 
 def _widened(minus: Array, plus: Array, correlations: dict, variances: Array) -> tuple:

@@ -19,6 +19,8 @@ _PER_ROW = (
     "atypical",
     "precision",
     "deviations",
+    "window",
+    "offset",
 )
 
 
@@ -43,6 +45,10 @@ class Points:
     precision: Array | None = None
     # Where the inputs come in clumps, the (inputs, N) values that their population describes.
     deviations: Array | None = None
+    # The (2, k, N) ends of the ranges in which each row was selected.
+    window: Array | None = None
+    # What has been taken off the measurements, which were selected as they stood.
+    offset: Array | None = None
 
     def __len__(self) -> int:
         return self.coords.shape[-1]
@@ -70,6 +76,10 @@ class Points:
         return self.coords if self.coords.ndim == 2 else self.coords[:, 0]
 
     @property
+    def as_measured(self) -> Array:
+        return self.coords if self.offset is None else self.coords + self.offset
+
+    @property
     def centres(self) -> Array | None:
         """How far each row's own population lies from the common one, on each input."""
         if self.deviations is None:
@@ -89,7 +99,11 @@ class Points:
 
     def shifted(self, shifts: Array) -> "Points":
         """Return the points less (k, N) shifts. With (k, K, N), each vector has its own points."""
-        return self._at((self.coords[:, None] if shifts.ndim > 2 else self.coords) - shifts)
+        if shifts.ndim > 2:
+            return self._at(self.coords[:, None] - shifts)
+        return replace(
+            self, coords=self.coords - shifts, offset=self.as_measured - self.coords + shifts
+        )
 
     def sample(self, size: int) -> "Points":
         """Return at most ``size`` rows, spread evenly along the first axis whatever their order."""

@@ -40,8 +40,19 @@ class DataScaling(NamedTuple):
             for (i, j), correlation in data.correlations.items()
         }
         factors = None if data.slop_factor is None else data.slop_factor**2
+        window = data.selection.window if data.selection else None
+        window = None if window is None else (window - self.centre[:, None]) * shrink
         return Points(
-            coords, variance, cross, shift, data.weights, data.limit, factors, atypical, precision
+            coords,
+            variance,
+            cross,
+            shift,
+            data.weights,
+            data.limit,
+            factors,
+            atypical,
+            precision,
+            window=window,
         )
 
     def restore(self, coords: Array) -> Array:

@@ -85,6 +85,8 @@ class _BaseFitter(Fitter):
         x_cov: Any = None,
         y_cov: Any = None,
         z_cov: Any = None,
+        selection: Any = None,
+        log: Any = None,
         maxiter: int | None = 200,
         filter_non_finite: bool = False,
         inplace: bool = False,
@@ -137,6 +139,13 @@ class _BaseFitter(Fitter):
         x_cov, y_cov, z_cov : array-like, optional
             The (N, N) covariance between the rows on that axis, which is added to the squared
             error bars. It has a row and a column for each masked row too.
+        selection : mapping or callable, optional
+            Which objects could be in the table. ``{"y": (low, high)}`` says that the measured y
+            had to lie in that range, where an end is None, a scalar or one a row. A function
+            ``f(x, y)`` gives the chance that an object with those measured values is included.
+        log : {"x", "y", "xy"}, optional
+            Fit in the base-10 logarithm of these axes, so that the slop is in dex. The model, the
+            data, their errors and the selection are given as they are, in linear units.
         maxiter : int, optional
             The most iterations in each optimisation. None, or more than 100,000, means 100,000.
         filter_non_finite : bool, optional

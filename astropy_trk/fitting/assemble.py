@@ -1,12 +1,14 @@
 """From a model, data and options to the problem that a method solves."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from .._typing import Array
 from ..data.dataset import Dataset
 from ..likelihood.problem import Problem, Ranges
+from ..likelihood.selection.cells import Completeness
 from ..likelihood.shared.structure import Sharing
 from ..likelihood.statistics import STATISTICS
 from ..modeling.build import RelationBuilder
@@ -17,8 +19,9 @@ from ..modeling.start import Start
 from ..parameters.blocks import AsymmetryBlock, CurveBlock, SlopBlock, TailsBlock
 from ..parameters.parameter_set import Block, Parameter, ParameterSet
 from ..parameters.priors import Priors
-from .checks import check_defined, check_enough, check_shared, check_size
+from .checks import check_defined, check_enough, check_selection, check_shared, check_size
 from .group_start import GroupedBuilder
+from .log_start import log_start
 from .options import Options, SlopChoice, choose_slop, read_scale
 from .separate import Separate, read_separate
 
@@ -50,6 +53,7 @@ def assemble(
     check_defined(data, options, slop.scattered)
     if not len(function.free) and not slop.fitted.any():
         raise ValueError("There is nothing to fit: every parameter is fixed or tied.")
+    check_selection(data, options, slop)
     check_shared(function, data, options, slop)
     of_curve, of_slop, of_tails = _name_parameters(function, data, slop, options)
     named = [*of_curve, *of_slop, *of_tails]
@@ -72,7 +76,11 @@ def assemble(
         guess=guess,
         separate=separate.in_curve,
     )
-    start, assumed = _lend_variance(first_fit(builder, heavy_tails=options.has_tails), slop)
+    fit = partial(first_fit, heavy_tails=options.has_tails)
+    start, assumed = _lend_variance(
+        log_start(builder, fit) if data.log_axes else fit(builder), slop
+    )
+    chance = data.selection.function if data.selection else None
     fitted = slop.fitted & (assumed is None) & _tilted(start)
     points, unit, log_scales = start.points, start.scaling.unit, None
     if options.has_scale or statistic.scale == "unit":
@@ -83,7 +91,10 @@ def assemble(
         slop_units = np.full(len(unit), unit[0])
         max_steps = (max_steps * np.exp(2 * log_scales)).min()
     own = start.relation.reparametrisation
-    curve = separate.block(CurveBlock(of_curve, own, function.complete, np.zeros(len(own.lower))))
+    has_prior = [
+        any(n in priors.single for n in separate.names(function.names[i])) for i in function.free
+    ]
+    curve = separate.block(CurveBlock(of_curve, own, function.complete, 0 * own.origin, has_prior))
     curve.table[0] = start.coordinates[0]
     blocks: list[Block] = [
         curve,
@@ -106,6 +117,7 @@ def assemble(
         assumed_variance=assumed,
         shifted=np.isin(np.arange(len(unit)), data.shared.axes if data.shared else ()),
         sharing=Sharing(data.shared, start) if data.shared else None,
+        completeness=None if chance is None else Completeness(chance, start),
     )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..data.columns import name_rows
 from ..likelihood.problem import Problem
+from ..likelihood.selection.unseen import unseen_concern
 from ..likelihood.shared.stretch import stretch_concern
 from ..likelihood.solution import Solution
 from ..modeling.function import ModelFunction
@@ -13,6 +14,7 @@ from .error_bars import least_chi2
 from .options import Options
 from .probing import Probe, probe
 from .record import Fit, FitRecord
+from .scatter_trend import scatter_concern
 from .uncertainty import estimate_uncertainty
 
 __all__ = ["assess"]
@@ -86,6 +88,8 @@ def assess(
         "asymmetry": found.on_bound[parameters["asymmetry"]].any()
         and "The slop is as lopsided as it can be, so the data do not fix its shape, and these "
         "uncertainties are too small. Use BayesianSampler, or symmetric slop.",
+        "unseen": thorough and unseen_concern(solution),
+        "scatter": thorough and not (failed or "scatter" in ignored) and scatter_concern(solution),
         "shifts": stretch_concern(likelihood),
         "collinearity": _collinearity(problem),
         "digits": not (solution.rough or _reproduces(function, solution))
@@ -169,7 +173,8 @@ def _reproduces(function: ModelFunction, solution: Solution) -> bool:
     curve = params[:, parameters["curve"]]
     fitted = start.relation.heights(curve, list(start.points.coords[:-1, rows]))[0]
     values = parameters.blocks["curve"].values({"curve": curve})
-    called = function.called(np.ravel(values), list(problem.data.values[:-1, rows]))
+    called = function.called(np.ravel(values), list(problem.data.as_given.values[:-1, rows]))
+    called = np.log10(called) if len(unit) - 1 in problem.data.log_axes else called
     spread, errors = whole.points.spread[-1], np.sqrt(whole.points.mean_variance[-1])
     scatter = max(whole.start.scatter, min(errors, 0.1 * spread), 1e-7 * spread)
     allowed = _STRAY * scatter + 1e-9 * np.abs(fitted)

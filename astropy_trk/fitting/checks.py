@@ -5,10 +5,11 @@ import numpy as np
 from .._typing import Array
 from ..data.columns import name_rows
 from ..data.dataset import Dataset
+from ..likelihood.statistics import STATISTICS
 from ..modeling.function import ModelFunction
 from .options import Options, SlopChoice
 
-__all__ = ["check_defined", "check_enough", "check_shared", "check_size"]
+__all__ = ["check_defined", "check_enough", "check_selection", "check_shared", "check_size"]
 
 # A Jacobian of this many entries takes 1.6 GB.
 MAX_PARAMETERS, MAX_ENTRIES = 1_000, 200_000_000
@@ -68,6 +69,7 @@ def check_shared(
         "slop='asymmetric'": slop.asymmetric,
         "tails": options.has_tails,
         "point_weights": data.weights is not None,
+        "selection": data.selection is not None,
     }
     for axis in data.shared.matrices:
         for name in (name for name, is_given in clashes.items() if is_given):
@@ -75,6 +77,44 @@ def check_shared(
                 f"A dense {data.names[axis][0]}_cov cannot be given with {name}, since it "
                 "describes all the rows as one Gaussian. Give what they share as systematics."
             )
+
+
+def check_selection(data: Dataset, options: Options, slop: SlopChoice) -> None:
+    """Refuse a selection whose chance this fit cannot calculate."""
+    if data.selection is None:
+        return
+    is_noisy = data.has_errors | slop.scattered
+    if not is_noisy.any():
+        raise ValueError("selection needs error bars or slop, which decide what it lets through.")
+    if is_noisy[:-1].any():
+        clashes = {
+            f"the statistic '{options.statistic}'": "integral"
+            not in STATISTICS[options.statistic].methods,
+            "method='tangent'": options.method == "tangent",
+            "a scale": options.has_scale,
+        }
+        for name in (name for name, is_given in clashes.items() if is_given):
+            raise ValueError(
+                f"With errors or slop in an input, selection needs the integral, so it cannot be "
+                f"given with {name}. Use TRKFitter or BayesianSampler with their defaults."
+            )
+    is_integral = is_noisy[:-1].any() or options.statistic == "population"
+    if is_integral and data.weights is not None:
+        raise ValueError(
+            "selection cannot be given with point_weights, unless the inputs are exact. A weight "
+            "such as 1/Vmax would correct for the selection a second time."
+        )
+    is_noisy[-1] = True
+    read = [axis for axis in data.selection.axes if is_noisy[axis]]
+    names = " and ".join(data.names[axis] for axis in read)
+    if len(read) > 2 and data.selection.function is not None:
+        raise ValueError(f"A selection function may read two axes that have errors, not {names}.")
+    is_linked = any({*pair} <= {*read} for pair in data.correlations)
+    if len(read) > 1 and (is_linked or options.has_tails):
+        raise ValueError(
+            f"A selection on {names} at once needs their scatter to be independent, so it cannot "
+            f"be given with {'tails' if options.has_tails else 'xy_corr or cov'}."
+        )
 
 
 def check_defined(data: Dataset, options: Options, scattered: Array) -> None:

@@ -31,7 +31,7 @@ def least_chi2(solution: Solution) -> float:
     if (
         is_plain
         and fitted.statistic.name == "chi2"
-        and not (len(problem.slop.axes) or problem.priors)
+        and not (len(problem.slop.axes) or problem.priors or problem.data.selection)
     ):
         return float(solution.minimum.value[0])
     if points.limit is not None:
@@ -46,7 +46,8 @@ def least_chi2(solution: Solution) -> float:
     curve = fitted.parameters.blocks["curve"]
     no_slop = Block("slop", np.zeros(points.n_axes), free=False)
     parameters = ParameterSet([curve, no_slop])
-    problem = replace(problem, uncertain=points.has_errors, parameters=parameters)
+    data = replace(problem.data, selection=None) if problem.data.selection else problem.data
+    problem = replace(problem, data=data, uncertain=points.has_errors, parameters=parameters)
     bare = compose(TangentLikelihood(problem, parameters, STATISTICS["chi2"]))
     posterior = Posterior(bare, parameters.lower, parameters.upper)
     start = parameters.start[None].copy()

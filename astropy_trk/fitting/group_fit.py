@@ -16,8 +16,10 @@ __all__ = ["group_fit", "whole_names"]
 
 @dataclass(frozen=True)
 class _Part(Solution):
+    is_part = True
+
     def refit(self, problem: Problem, *, warm: bool) -> Solution:
-        raise ValueError("One group of a fit cannot be refitted alone. Pass the whole result.")
+        raise NotImplementedError
 
     def extremes(self) -> None:
         return None
@@ -50,9 +52,12 @@ def group_fit(fit: Fit, number: int) -> Fit:
     rotation, root = np.linalg.qr(fit.root[:, places])
     used = np.zeros(len(record.data.used), bool)
     used[record.data.rows[solution.problem.members[number]]] = True
+    linear = problem.data.linear
     own = replace(
         record,
-        data=replace(problem.data, used=used),
+        data=replace(
+            problem.data, used=used, linear=linear and replace(linear, used=used, groups=None)
+        ),
         parameters=parameters.named,
         values=record.values[index],
         covariance=record.covariance[np.ix_(index, index)],

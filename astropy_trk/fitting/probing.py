@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from .._typing import Array
+from ..data.logarithms import LN10
 from ..likelihood.solution import Solution
 from ..modeling.relation import Curve
 from ..optimize.profile import profile
@@ -82,16 +83,17 @@ def probe(solution: Solution, found: Uncertainty) -> Probe:
     is_suspect = np.where(is_known, _outside(ratios, _SUSPECT), found.undetermined[rows])
     sizes, guess = np.abs(found.values[rows]), np.abs(problem.guess[chosen])
     is_suspect |= (_PROBE * stds > sizes) & (sizes > _GROWN * guess) & (guess > 0)
-    result = Probe({}, [])
+    result, is_log = Probe({}, []), problem.start.reparametrisation.is_log[chosen]
     for place in np.flatnonzero(is_suspect).tolist():
-        path = _Profile(solution, found, chosen[place], moves[place], stds[place], values[0])
+        std = stds[place] / (LN10 * sizes[place] if is_log[place] else 1.0)
+        path = _Profile(solution, found, chosen[place], moves[place], std, values[0])
         ends = [path.bracket(side) for side in (-1, 1)]
         if path.better is not None:
             return Probe({}, [], path.better)
         closed = [(side, end) for side, end in zip((-1, 1), ends) if end is not None]
         if len(closed) == 1:
             side, end = closed[0]
-            edge = float(path.crossing(*end))
+            edge = float(10 ** path.crossing(*end) if is_log[place] else path.crossing(*end))
             result.limits[names[place]] = (-np.inf, edge) if side > 0 else (edge, np.inf)
         elif is_known[place] and _outside(np.array(path.first_rises) / _LIMIT**2, _MISLEADING):
             result.skewed.append(names[place])
@@ -114,7 +116,10 @@ class _Profile:
         std: float,
         least: float,
     ) -> None:
-        own = solution.problem.start.reparametrisation
+        own = solution.problem.start.reparametrisation.inner
+        guess = solution.problem.guess[place]
+        if solution.problem.start.reparametrisation.is_log[place]:
+            guess = np.log10(guess)
         parameters = solution.likelihood.parameters
         self._posterior, self._best, self._least = solution.posterior, solution.params, least
         self._row, self._origin = np.zeros(parameters.size), own.origin[place]
@@ -122,7 +127,7 @@ class _Profile:
         self._bounds, self._inflation = (own.lower[place], own.upper[place]), found.inflation
         self.value = self._origin + self._row @ self._best
         # A parameter that has run away has no standard deviation, but has come from its start.
-        travelled = abs(self.value - solution.problem.guess[place]) or abs(self.value) or 1.0
+        travelled = abs(self.value - guess) or abs(self.value) or 1.0
         self._stride = std if std > 0 else float(travelled) / 8
         self._slope: Array = move / std if std > 0 else 0 * move
         # The coordinate that gives way must be free to, and should be the one that matters most.
@@ -131,7 +136,7 @@ class _Profile:
         )
         self._place = int(np.argmax(np.abs(self._row * move) * is_loose)) if std > 0 else place
         self._free = parameters.free & np.isin(np.arange(parameters.size), solution.minimum.index)
-        self._last, self._near_zero = self._best, abs(solution.problem.guess[place]) or np.inf
+        self._last, self._near_zero = self._best, abs(guess) or np.inf
         self.first_rises: list[float] = []
         self.better: Array | None = None
 

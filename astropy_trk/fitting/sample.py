@@ -18,7 +18,7 @@ def sample(fit: Fit, **settings: Any) -> tuple[Fit, Samples]:
     """Return the fit, with the posterior's covariance and warnings, and the samples."""
     solution, record = fit.solution, fit.record
     problem, parameters = solution.problem, solution.likelihood.parameters
-    own, names = problem.start.reparametrisation, parameters.free_names
+    own, names = problem.start.reparametrisation.inner, parameters.free_names
     bounded = {n for n, width in zip(names, own.upper - own.lower) if np.isfinite(width)}
     confined = bounded | problem.priors.single.keys()
     angles = (AnglePrior if problem.data.groups is None else GroupedAnglePrior)(

@@ -9,7 +9,7 @@ __all__ = ["compose"]
 
 
 def compose(plain: Likelihood) -> Likelihood:
-    """Return ``plain``, with its problem's groups and shared errors round it."""
+    """Return ``plain``, with its problem's selection, groups and shared errors round it."""
     if plain.problem.sharing is None:
         return grouped(plain)
     return (RotatedLikelihood if RotatedLikelihood.suits(plain) else MarginalLikelihood).of(plain)

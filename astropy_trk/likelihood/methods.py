@@ -62,7 +62,7 @@ def _solve(problem: Problem, method: str) -> Solution:
         return solve_tangent(problem)
     if method != "auto" or problem.n_gaussians or not isinstance(problem.start.relation, Plane):
         return METHODS["integral" if method == "auto" else method](problem)
-    if sharing is not None and not sharing.is_uniform:
+    if problem.data.selection or (sharing is not None and not sharing.is_uniform):
         return solve_integral(problem)
     if not problem.slop.fitted.any():
         return solve_tangent(problem)

@@ -21,6 +21,7 @@ from .statistics import Statistic
 
 if TYPE_CHECKING:
     from ..data.dataset import Dataset
+    from .selection.cells import Completeness
     from .shared.clumps import Clumps
     from .shared.structure import Sharing
 
@@ -54,6 +55,7 @@ class Problem:
     # The axes on which rows share errors, and those errors, unless they have been taken out.
     shifted: Array
     sharing: "Sharing | None"
+    completeness: "Completeness | None"
 
     @property
     def points(self) -> Points:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -41,6 +41,8 @@ class Solution(ABC):
     rough: bool
     # Why this method was used, if it overruled another.
     reason: str = field(default="", kw_only=True)
+    # Whether it is one group's share of another, which cannot be fitted again.
+    is_part: ClassVar[bool] = False
 
     @property
     def likelihood(self) -> Likelihood:
@@ -116,7 +118,7 @@ class Solution(ABC):
 
     def rival_starts(self) -> Array | None:
         """Return the few starts that could lead to another mode, or None if any might."""
-        own = self.problem.start.relation.reparametrisation
+        own = self.problem.start.relation.reparametrisation.inner
         unbounded = np.isinf([own.lower, own.upper]).all() and not self.problem.priors
         return (
             self.minimum.params[:0]

@@ -307,9 +307,7 @@ class RelationBuilder:
         if self.may_restart and 0 < len(guess) < len(target):
             poor = function.is_at_defaults and is_poor(misfit(rough), target, values[0])
             if poor or has_collapsed(misfit, guess, rough, target):
-                others = search_starts(
-                    sample(), guess, values[:-1], values[-1], function.is_batched
-                )
+                others = search_starts(sample(), guess, values[:-1], values[-1], function)
                 rough, restarted = best_restart(misfit, rough, others, self.maxiter)
         if not self.uncertain_inputs or function.is_at_defaults:
             return rough, rough if restarted else guess, restarted

@@ -29,7 +29,7 @@ def plane_coefficients(function: ModelFunction, values: Any, scaling: DataScalin
     """Return the (k, ...) height and slopes, as rescaled, of a flat model's (p, ...) values."""
     centre, unit = scaling.centre[:-1], scaling.unit[:-1]
     # A long lever, so that the slopes stay exact however far the data lie from the origin.
-    lever = unit + np.abs(centre)
+    lever = unit + np.abs(centre) * (not function.is_logarithmic)
     inputs = centre[:, None] + np.concatenate([np.zeros((len(unit), 1)), np.diag(lever)], axis=1)
     shape = (-1,) + (1,) * np.ndim(values[0])
     heights = function(values, [x.reshape(shape) for x in inputs])
@@ -57,7 +57,8 @@ def is_flat(function: ModelFunction, data: Array) -> bool:
 
     def straight(inputs: Array, heights: Array) -> bool:
         size = np.abs(corners).max(axis=1, keepdims=True) * (1 + (1 / lever) @ np.abs(inputs))
-        return bool((np.abs(corners[:, :1] + slopes @ inputs - heights) <= 1e-13 * size).all())
+        is_near = np.abs(corners[:, :1] + slopes @ inputs - heights) <= 1e-13 * size
+        return bool((is_near | (function.is_logarithmic & ~np.isfinite(heights))).all())
 
     if not straight(np.array(function.probe), function.expected):
         return False
@@ -65,6 +66,8 @@ def is_flat(function: ModelFunction, data: Array) -> bool:
     far = (low + high)[:, None] / 2 + span * _far_probes(len(low))
     # A narrow feature can slip between the probe's points.
     inputs = np.concatenate([data, far, np.tile(values.ravel(), (len(low), 1))], axis=1)
+    if function.is_logarithmic:
+        inputs = inputs.clip(low[:, None] - 20 * span, high[:, None] + 20 * span)
     return straight(inputs, function(values, list(inputs)))
 
 
@@ -76,9 +79,13 @@ def _is_bent(x: Array, heights: Array) -> bool:
     return abs(twist) > 1e-9 * (abs(y0) + abs(y1) + abs(y2)) * (abs(x0) + abs(x1) + abs(x2))
 
 
+def _step(function: ModelFunction) -> float:
+    return 1.0 if function.is_logarithmic else _HUGE
+
+
 def _unit_vectors(function: ModelFunction) -> Array:
     size = len(function.free)
-    return function.complete(np.concatenate([np.zeros((1, size)), _HUGE * np.eye(size)]))
+    return function.complete(np.concatenate([np.zeros((1, size)), _step(function) * np.eye(size)]))
 
 
 def linear_terms(
@@ -89,7 +96,7 @@ def linear_terms(
 
     def terms(inputs: Sequence[Array]) -> tuple[Array, Array]:
         values = function(vectors, inputs)
-        return values[0], (values[1:] - values[0]) / _HUGE
+        return values[0], (values[1:] - values[0]) / _step(function)
 
     if function.degree is not None:
         return terms
@@ -101,7 +108,8 @@ def linear_terms(
     if not (np.isfinite(offset).all() and np.isfinite(basis).all() and basis.any(axis=1).all()):
         return None
     # The trials all lie near the start, and a model such as abs(a) * x is linear there.
-    trials = np.concatenate([function.trials, -function.trials[-1] * np.array([[1.0], [1e3]])])
+    far = -np.array([[1.0], [0.3 if function.is_logarithmic else 1e3]]) * function.trials[-1]
+    trials = np.concatenate([function.trials, far])
     actual = function(function.complete(trials)[:, :, None], list(data))
     return terms if close(offset + trials @ basis, actual, 1e-9) else None
 
@@ -109,7 +117,10 @@ def linear_terms(
 def plane_terms(function: ModelFunction, scaling: DataScaling) -> Array:
     """Return a flat, linear model's (1 + P, k) offset and basis, as a height and slopes."""
     terms = plane_coefficients(function, _unit_vectors(function), scaling).T
-    terms[1:] = (terms[1:] - terms[0]) / _HUGE
+    terms[1:] = (terms[1:] - terms[0]) / _step(function)
+    if function.is_logarithmic:
+        # What is exactly zero for a line has been through a power and a logarithm here.
+        terms[1:] *= np.abs(terms[1:]) > 1e-11 * np.abs(terms[1:]).max(axis=1, keepdims=True)
     return terms
 
 
@@ -125,7 +136,7 @@ def polynomial_terms(function: ModelFunction, scaling: DataScaling) -> Array | N
     # Anything but sums and products of x fails, each in its own way.
     except Exception:
         return None
-    terms[1:] = (terms[1:] - terms[0]) / _HUGE
+    terms[1:] = (terms[1:] - terms[0]) / _step(function)
     centred = (function.probe[0] - scaling.centre[0]) / scaling.unit[0]
     powers = centred ** np.arange(terms.shape[1])[:, None]
     if not close((terms[0] + function.trials @ terms[1:]) @ powers, function.expected, 1e-9):

@@ -70,6 +70,9 @@ class ModelFunction:
     With ``adopt_domains``, an orthogonal polynomial that has no domain takes the data's range.
     """
 
+    # Whether it passes through powers of ten, which overflow not far from the data.
+    is_logarithmic = False
+
     def __init__(
         self,
         model: Model,
@@ -78,7 +81,8 @@ class ModelFunction:
         *,
         adopt_domains: bool = True,
     ) -> None:
-        self.kind = type(model)
+        self.kind: type = type(model)
+        data = data.as_given
         self.label = model.name or self.kind.__name__
         self.names: tuple[str, ...] = tuple(model.param_names)
         model = model.copy()

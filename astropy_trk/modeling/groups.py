@@ -33,12 +33,14 @@ class GroupedStart(Start):
 
     @cached_property
     def reparametrisation(self) -> Reparametrisation:
-        own, size = self.relation.reparametrisation, self.coordinates.shape[1]
+        own, size = self.relation.reparametrisation.inner, self.coordinates.shape[1]
         vectors, matrices = np.empty((3, size)), np.zeros((2, size, size))
         vectors[:, self.places] = np.array([own.origin, own.lower, own.upper])[:, None]
         for whole, part in zip(matrices, (own.matrix, own.inverse)):
             whole[self.places[:, :, None], self.places[:, None]] = part
-        return Reparametrisation(vectors[0], *matrices, *vectors[1:])
+        is_log = np.empty(size, bool)
+        is_log[self.places] = self.relation.reparametrisation.is_log
+        return Reparametrisation(vectors[0], *matrices, *vectors[1:]).in_logarithms(is_log)
 
     def part(self, number: int, rows: Array) -> Start:
         """Return the start of one group, given its rows."""

@@ -41,12 +41,12 @@ class Relation:
     @property
     def is_free_plane(self) -> bool:
         """Whether it can be any line or plane at all, so that `locate` works."""
-        return isinstance(self.reparametrisation, PlaneReparametrisation)
+        return isinstance(self.reparametrisation.inner, PlaneReparametrisation)
 
     def locate(self, planes: Array) -> Array:
         """Return the coordinates of (K, k) heights and slopes."""
-        assert isinstance(self.reparametrisation, PlaneReparametrisation)
-        return self.reparametrisation.locate(planes)
+        assert isinstance(own := self.reparametrisation.inner, PlaneReparametrisation)
+        return own.locate(planes)
 
     def evaluate(self, coefficients: Array, inputs: Inputs) -> Array:
         """Return the height."""
@@ -97,8 +97,8 @@ class Plane(Relation):
             gradient = np.zeros((size, *values.shape))
             gradient += 0.0 if self.basis is None else self.basis.T[:, None]
             return Derivatives(values, gradient, np.zeros((size, *gradient.shape)))
-        if isinstance(self.reparametrisation, PlaneReparametrisation):
-            return self.reparametrisation.coefficient_derivatives(coordinates)
+        if isinstance(own := self.reparametrisation.inner, PlaneReparametrisation):
+            return own.coefficient_derivatives(coordinates)
 
         def planes(moved: list[Array]) -> Array:
             values = self.coefficients(np.concatenate(moved, axis=-1).reshape(-1, size))

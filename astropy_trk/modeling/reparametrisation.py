@@ -35,6 +35,48 @@ class Reparametrisation:
         factor = self.inverse.diagonal()
         return (self.lower - self.origin) * factor, (self.upper - self.origin) * factor
 
+    @property
+    def inner(self) -> "Reparametrisation":
+        """The map to the parameters, or to the logarithms of those that `is_log` marks."""
+        return self
+
+    @property
+    def is_log(self) -> Array:
+        return np.zeros(len(self.lower), bool)
+
+    def in_logarithms(self, is_log: Array) -> "Reparametrisation":
+        """Return the map to the parameters, if this one gives the logarithms of some."""
+        if not is_log.any():
+            return self
+        lower, upper = (np.where(is_log, 10.0**end, end) for end in (self.lower, self.upper))
+        return _Logarithmic(self.origin, self.matrix, self.inverse, lower, upper, self, is_log)
+
+
+@dataclass(frozen=True)
+class _Logarithmic(Reparametrisation):
+    _inner: Reparametrisation
+    _is_log: Array
+
+    @property
+    def inner(self) -> Reparametrisation:
+        return self._inner
+
+    @property
+    def is_log(self) -> Array:
+        return self._is_log
+
+    def to_model(self, q: Array) -> Array:
+        values = self._inner.to_model(q)
+        return np.where(self._is_log, 10.0**values, values)
+
+    def from_model(self, parameters: Array) -> Array:
+        logs = np.log10(np.maximum(parameters, 1e-300))
+        return self._inner.from_model(np.where(self._is_log, logs, parameters))
+
+    @cached_property
+    def bounds(self) -> tuple[Array, Array]:
+        return self._inner.bounds
+
 
 @dataclass(frozen=True)
 class PlaneReparametrisation(Reparametrisation):

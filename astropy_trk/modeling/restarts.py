@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._typing import Array
+from .function import ModelFunction
 from .least_squares import Residuals
 
 __all__ = ["best_restart", "has_collapsed", "is_poor", "search_starts"]
@@ -54,7 +55,7 @@ def is_poor(residuals: Array, target: Array, x: Array) -> bool:
 
 
 def search_starts(
-    misfit: Residuals, guess: Array, inputs: Array, output: Array, is_batched: bool
+    misfit: Residuals, guess: Array, inputs: Array, output: Array, function: ModelFunction
 ) -> list[Array]:
     """Return minima reached from the guess rescaled, with signs flipped, and drawn from the data.
 
@@ -62,13 +63,20 @@ def search_starts(
     """
     random, size = np.random.default_rng(0), len(guess)
     count = int(
-        np.clip(_WORK / (len(output) * size) / (1 if is_batched else 10), 100, _MOST_STARTS)
+        np.clip(
+            _WORK / (len(output) * size) / (1 if function.is_batched else 10), 100, _MOST_STARTS
+        )
     )
     pools = np.clip(_pools(guess, inputs, output, count, random), misfit.lower, misfit.upper)
     linear = _linear_parameters(misfit.function, np.concatenate([guess[None], pools[:30]]))
 
+    # So large that a faint term is not lost beside the data, and a power of two, so exact.
+    step = 1.0 if function.is_logarithmic else 2.0**100
+
     def best(trials: Array, number: int) -> Array:
-        trials, scores = _solve_linear(misfit, np.clip(trials, misfit.lower, misfit.upper), linear)
+        trials, scores = _solve_linear(
+            misfit, np.clip(trials, misfit.lower, misfit.upper), linear, step
+        )
         return trials[np.argsort(scores, kind="stable")[: min(number, np.isfinite(scores).sum())]]
 
     flips = np.concatenate([np.ones((1, size)), 1 - 2 * np.eye(size)[~linear], -np.ones((1, size))])
@@ -132,13 +140,14 @@ def _linear_parameters(function: Callable[[Array], Array], trials: Array) -> Arr
     return linear
 
 
-def _solve_linear(misfit: Residuals, trials: Array, linear: Array) -> tuple[Array, Array]:
+def _solve_linear(
+    misfit: Residuals, trials: Array, linear: Array, step: float
+) -> tuple[Array, Array]:
     """Return the trials with their best linear parameters, and their sums of squares."""
     if linear.any():
-        # So large that a faint term is not lost beside the data, and a power of two, so exact.
-        size, huge = linear.sum(), 2.0**100
+        size = linear.sum()
         batch = np.tile(trials * ~linear, (size + 1, 1, 1))
-        batch[1:, :, linear] = huge * np.eye(size)[:, None]
+        batch[1:, :, linear] = step * np.eye(size)[:, None]
         values = misfit.function(batch.reshape(-1, len(linear))).reshape(size + 1, len(trials), -1)
         values[:, ~np.isfinite(values.sum(axis=(0, 2)))] = 0.0
         basis = (values[1:] - values[0]).swapaxes(0, 1)
@@ -146,7 +155,7 @@ def _solve_linear(misfit: Residuals, trials: Array, linear: Array) -> tuple[Arra
         basis = basis / norms
         gram = basis @ basis.swapaxes(1, 2) + 1e-12 * np.eye(size)
         trials = trials.copy()
-        trials[:, linear] = -(np.linalg.solve(gram, basis @ values[0, :, :, None]) * huge / norms)[
+        trials[:, linear] = -(np.linalg.solve(gram, basis @ values[0, :, :, None]) * step / norms)[
             ..., 0
         ]
         trials = np.clip(np.nan_to_num(trials), misfit.lower, misfit.upper)

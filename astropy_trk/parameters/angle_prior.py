@@ -123,7 +123,7 @@ class GroupedAnglePrior(AnglePrior):
 
 def _free_slopes(plane: Plane, best: Array, loose: Array) -> tuple[int, float]:
     """Return how many of a plane's slopes the ``loose`` parameters set, and the prior's power."""
-    own = plane.reparametrisation
+    own = plane.reparametrisation.inner
     centre = own.to_model(best[None])[0]
     steps = np.abs(own.matrix).max(axis=1) * np.where(np.isfinite(own.upper), -1, 1)
     moves = np.array([0.0, 0.1, 0.2])[:, None, None] * np.diag(steps)[loose]

@@ -28,8 +28,10 @@ class CurveBlock(Block):
         reparametrisation: Reparametrisation,
         complete: Callable[[Array], Array],
         start: Array,
+        has_prior: Any = False,
     ) -> None:
         """``complete`` adds the fixed and tied parameters to the free ones."""
+        self._in_logs = reparametrisation.is_log & np.asarray(has_prior, bool)
         super().__init__("curve", start, *reparametrisation.bounds, parameters=parameters)
         self.reparametrisation, self._complete = reparametrisation, complete
         self.free_names = [parameter.name for parameter in parameters if parameter.state == "free"]
@@ -40,7 +42,14 @@ class CurveBlock(Block):
     def locate(self, name: str, values: Array) -> tuple[int, Array]:
         """This holds only for a parameter that has bounds, a prior or an axis of a grid."""
         place, own = self.free_names.index(name), self.reparametrisation
+        values = np.log10(np.maximum(values, 0.0)) if own.is_log[place] else values
         return place, (values - own.origin[place]) * own.inverse[place, place]
+
+    def log_default_prior(self, parts: Parts) -> Any:
+        """A coordinate may be a logarithm, but the user's prior is a density in the value."""
+        if not self._in_logs.any():
+            return 0.0
+        return np.log(self.reparametrisation.to_model(parts["curve"])[:, self._in_logs]).sum(axis=1)
 
 
 class SlopBlock(Block):

@@ -53,6 +53,16 @@ class GroupedBlock(Block):
             one for row, varies in zip(rows, self._varies) for one in row[: None if varies else 1]
         ]
 
+    def log_default_prior(self, parts: Parts) -> Any:
+        """It is a sum over the coordinates, in which a shared one counts once."""
+        own = parts[self.name][:, self.places]
+        each = self.block.log_default_prior({self.name: own.reshape(-1, own.shape[2])})
+        if not np.ndim(each):
+            return 0.0
+        held = np.where(self.separate, self.table[0, self.places[0]], own[:, 0])
+        shared = self.block.log_default_prior({self.name: held})
+        return each.reshape(len(own), -1).sum(axis=1) - (len(self.places) - 1) * shared
+
     def locate(self, name: str, values: Array) -> tuple[int, Array] | None:
         own, number = self.origins[name]
         found = self.block.locate(own, values)

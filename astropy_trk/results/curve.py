@@ -1,4 +1,4 @@
-"""The fitted curve, its slope and its scatter at new inputs, in the user's units."""
+"""The fitted curve, its slope and its scatter at new inputs, in the units of the fitted axes."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -34,8 +34,8 @@ class FittedCurve:
         return self._relation.is_pointwise
 
     def read(self, inputs: Sequence[Any]) -> Array:
-        """Return the positions that a user gave, as one column or a tuple of them."""
-        data, columns = self._fit.record.data, []
+        """Return the positions that a user gave, as one column or a tuple, on the fit's axes."""
+        data, columns = self._fit.record.data.as_given, []
         if len(inputs) == 1 and len(data.names) > 2:
             inputs = inputs[0]
         if len(inputs) != len(data.names) - 1:
@@ -47,6 +47,12 @@ class FittedCurve:
             if own is not None and not isinstance(own, u.UnrecognizedUnit):
                 values = own.to(unit or u.dimensionless_unscaled, values, u.spectral())
             columns.append(values if mask is None else np.where(mask, np.nan, values))
+        for axis in (axis for axis in self._fit.record.data.log_axes if axis < len(columns)):
+            if (columns[axis] <= 0).any():
+                raise ValueError(
+                    f"This fit is in the logarithm of {data.names[axis]}, which must be positive."
+                )
+            columns[axis] = np.log10(columns[axis])
         return np.array(np.broadcast_arrays(*columns)).reshape(len(columns), -1)
 
     def heights(self, inputs: Array, params: Array | None = None) -> Array:

@@ -57,6 +57,7 @@ def fit_report(fit: Fit, rows: Rows, more: list[str]) -> str:
         *_slop_lines(fit),
         *fit.solution.notes(),
         *_shared_lines(fit),
+        *_axes_lines(fit),
         *_scatter_lines(fit, rows),
         *more,
         *(f"Warning: {warning}" for warning in record.warnings),
@@ -89,6 +90,17 @@ def _crowded(record: FitRecord) -> dict[str, list[tuple[str, ...]]]:
         found |= {name: [] for name in names}
         found[names[0]] = [(f"{stem}[...]", "", "", str(record.unit(names[0]) or ""), remark)]
     return found
+
+
+def _axes_lines(fit: Fit) -> list[str]:
+    data, lines = fit.record.data, []
+    if data.log_axes:
+        names = " and ".join(data.names[axis] for axis in data.log_axes)
+        lines.append(f"The fit is in the logarithm of {names}, where slop is in dex.")
+    if data.selection:
+        names = " and ".join(data.names[axis] for axis in data.selection.axes)
+        lines.append(f"It allows for the selection on the measured {names}.")
+    return lines
 
 
 def _shared_lines(fit: Fit) -> list[str]:

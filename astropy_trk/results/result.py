@@ -15,6 +15,7 @@ from .._quiet import quietly
 from .._typing import Array
 from ..data.columns import difference_unit, with_unit
 from ..data.labels import Labels
+from ..data.logarithms import LN10
 from ..exceptions import FitWarning
 from ..fitting.group_fit import group_fit
 from ..fitting.options import read_scale
@@ -102,7 +103,7 @@ class FitResult:
 
     @cached_property
     def curve(self) -> FittedCurve:
-        """The fitted curve, its slopes and its envelopes, on plain arrays in the data's units."""
+        """The fitted curve, its slopes and its envelopes, on plain arrays along the fitted axes."""
         self._check_single("curve")
         return FittedCurve(self.fit)
 
@@ -323,7 +324,8 @@ class FitResult:
         variance = covariance[1, 1] - covariance[0, 1] - shared
         if not variance > 1e-12 * covariance[0, 0]:
             return None
-        return with_unit(float(centre - unit * shared / variance), data.units[0])
+        pivot = data.in_given_units(0, centre - unit * shared / variance)
+        return with_unit(float(pivot), data.as_given.units[0])
 
     @quietly
     def predict(self, *inputs: Any, group: Any = None) -> QTable:
@@ -341,16 +343,17 @@ class FitResult:
         `~astropy.table.QTable`
             The inputs; the curve, as ``y``; its standard deviation, ``y_std``; and ``slop``, the
             standard deviation along y of true values about it. With two inputs, ``y`` is ``z``.
+            If the fit is in the logarithm of y, ``slop`` is in dex and the rest are linear.
         """
         if group is not None:
             return self.group(group).predict(*inputs)
         data, at = self.record.data, self.curve.read(inputs)
-        values, width = [*at, self.curve.heights(at)[0]], data.width_units[-1]
-        columns = {name: column(v, unit) for name, v, unit in zip(data.names, values, data.units)}
-        columns[f"{data.names[-1]}_std"] = column(
-            np.linalg.norm(self._deviations(at), axis=0), width
-        )
-        columns["slop"] = column(self.curve.slop(at), width)
+        values = [data.in_given_units(i, v) for i, v in enumerate([*at, self.curve.heights(at)[0]])]
+        given, stds = data.as_given, np.linalg.norm(self._deviations(at), axis=0)
+        columns = {name: column(v, unit) for name, v, unit in zip(data.names, values, given.units)}
+        stds = stds * LN10 * values[-1] if len(at) in data.log_axes else stds
+        columns[f"{data.names[-1]}_std"] = column(stds, given.width_units[-1])
+        columns["slop"] = column(self.curve.slop(at), data.width_units[-1])
         return make_table(columns, self.statistic)
 
     def write_model(self, target: "Model | None") -> Model:

@@ -8,6 +8,7 @@ from astropy.table import MaskedColumn
 from scipy import special
 
 from .._typing import Array
+from ..data.logarithms import LN10
 from ..fitting.group_fit import group_fit
 from ..fitting.record import Fit
 from ..likelihood.residuals import limit_sides
@@ -127,7 +128,8 @@ class Rows:
             full[data.used] = values
             return column(full, unit)
 
-        columns = {n: column(v, u) for n, v, u in zip(data.names, data.all_values, data.units)}
+        given = data.as_given
+        columns = {n: column(v, u) for n, v, u in zip(data.names, given.all_values, given.units)}
         if data.groups is not None:
             columns["group"] = MaskedColumn(
                 np.zeros(len(data.used), np.array(data.groups.names).dtype), mask=True
@@ -135,9 +137,12 @@ class Rows:
             columns["group"][data.used] = np.array(data.groups.names)[data.groups.index]
         offsets = likelihood.points.coords - likelihood.positions(self._params)[:, 0]
         positions = data.values - offsets * likelihood.problem.start.scaling.unit[:, None]
-        for name, values, unit in zip(data.names, positions, data.units):
-            columns[f"{name}_tangent"] = per_row(values, unit)
-        columns["residual"] = per_row(self.residuals, data.width_units[-1])
+        for axis, (name, values, unit) in enumerate(zip(data.names, positions, given.units)):
+            columns[f"{name}_tangent"] = per_row(data.in_given_units(axis, values), unit)
+        residuals = self.residuals
+        if len(data.names) - 1 in data.log_axes:
+            residuals = -given.values[-1] * np.expm1(-LN10 * residuals)
+        columns["residual"] = per_row(residuals, given.width_units[-1])
         columns["pull"] = per_row(np.where(data.detected, self._pulls, np.nan))
         columns["influence"] = per_row(self.influence)
         if "tails" in likelihood.parameters:

@@ -114,7 +114,7 @@ class SamplerResult(PosteriorResult):
             f"{stem}_{end}" for stem in (data.names[-1], "predictive") for end in ("lower", "upper")
         ]
         for label, values in zip(labels, np.concatenate(bands, axis=1)):
-            table[label] = column(values, data.units[-1])
+            table[label] = column(data.in_given_units(-1, values), data.as_given.units[-1])
         return table
 
     @property

@@ -79,7 +79,7 @@ def _dispersed(solution: Solution, best: Minima, random: Any) -> Array:
         even = (random.permutation(count) + random.random(count)) / count
         if name in priors.single:
             values[:, i] = priors.single[name].ppf(even)
-        elif np.isfinite(own.lower[i] + own.upper[i]):
+        elif np.isfinite(own.inner.lower[i] + own.inner.upper[i]):
             values[:, i] = own.lower[i] + even * (own.upper[i] - own.lower[i])
         else:
             # Left near the optimum in half the starts, so that the others can be told apart.

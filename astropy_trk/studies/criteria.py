@@ -51,6 +51,8 @@ def difference(first: Solution, second: Solution) -> str | None:
         return "statistic"
     if one.data.names != other.data.names:
         return "their inputs"
+    if one.data.log_axes != other.data.log_axes:
+        return "which axes are logarithms"
     if one.data.units != other.data.units:
         return "units"
     if reason := data_difference(one.data, other.data):
@@ -82,12 +84,24 @@ def data_difference(one: Dataset, other: Dataset) -> str | None:
         return "point weights"
     if not _same(_shared_part(one, order), _shared_part(other, other_order), 1e-9):
         return "shared errors"
+    if not np.array_equal(_selected(one, order), _selected(other, other_order)):
+        return "selection"
     return None
 
 
 def matching_rows(one: Dataset, other: Dataset) -> Array:
     """Return where each row of one data set is in another, which has the same rows."""
     return _sorted(other)[1][np.argsort(_sorted(one)[1])]
+
+
+def _selected(data: Dataset, order: Array) -> Array:
+    """Return what tells one selection from another."""
+    if data.selection is None:
+        return np.zeros(0)
+    if data.selection.function is None:
+        return np.asarray(data.selection.window)[..., order]
+    values, moves = data.values[:, None, order], np.linspace(-1, 1, 9)[:, None]
+    return np.nan_to_num(data.selection.function(values + np.ptp(values, 2, keepdims=True) * moves))
 
 
 def _shared_part(data: Dataset, order: Array) -> Array:

@@ -65,6 +65,8 @@ def rank_all(fits: Sequence[Fit]) -> list[Cells]:
 
 def _to_rank(fit: Fit, fits: Sequence[Fit]) -> Solution:
     """Return the fit's solution, or the integral's if the default left it with the formula."""
+    if fit.solution.is_part:
+        raise ValueError("it is one group of a larger fit")
     if not fit.record.converged:
         raise ValueError("it did not converge")
     rivals = [other for other in fits if other is not fit and _may_integrate(other)]

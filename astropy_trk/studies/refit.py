@@ -35,6 +35,8 @@ def converged_fit(result: Any, study: str) -> Fit:
         raise TypeError(
             f"{study} takes the result of a fit, as in fitter.result, not {type(result).__name__}."
         )
+    if result.fit.solution.is_part:
+        raise ValueError(f"{study} needs the whole result, and not one group of it.")
     # A chain that was too short does not spoil the optimum.
     if not (result.converged or result.fit.solution.converged):
         raise ValueError(

@@ -16,6 +16,7 @@ from ...modeling.relation import Plane
 from ..base import Likelihood
 from ..ellipse import Projection, Tangent
 from ..rowwise import BLOCK
+from ..selection.likelihood import selected
 from ..tangent.chain_rule import Sensitivity, Sums, term_derivatives
 from ..tangent.likelihood import TangentLikelihood
 from .likelihood import GroupedLikelihood
@@ -28,7 +29,7 @@ _SMALL = 6000
 
 def grouped(plain: Likelihood) -> Likelihood:
     if plain.problem.data.groups is None:
-        return plain
+        return selected(plain)
     return (GroupsAtOnce if GroupsAtOnce.suits(plain) else GroupedLikelihood).of(plain)
 
 
@@ -54,7 +55,12 @@ class GroupsAtOnce(GroupedLikelihood):
         size = plain.parameters.part(0)[0].free.sum()
         is_small = len(plain.points) * size**2 < _SMALL * len(problem.members)
         is_direct = relation.is_linear if isinstance(relation, Plane) else not plain.has_jumps
-        return isinstance(plain, TangentLikelihood) and is_direct and bool(is_small)
+        return (
+            isinstance(plain, TangentLikelihood)
+            and is_direct
+            and bool(is_small)
+            and not problem.data.selection
+        )
 
     @property
     def cost(self) -> int:

@@ -12,6 +12,7 @@ from ..._typing import Array
 from ..base import Likelihood, Penalty
 from ..composite import Composite
 from ..ellipse import Projection, Tangent
+from ..selection.likelihood import selected
 from .freedom import freedom_penalties
 
 __all__ = ["GroupedLikelihood"]
@@ -26,7 +27,7 @@ class GroupedLikelihood(Composite):
         """Each group's likelihood, and the places of its coordinates."""
         layout = map(self.parameters.part, range(len(self.problem.members)))
         return [
-            (replace(self.template, problem=problem, parameters=parameters), places)
+            (selected(replace(self.template, problem=problem, parameters=parameters)), places)
             for problem, (parameters, places) in zip(self.problem.parts, layout)
         ]
 
@@ -39,6 +40,10 @@ class GroupedLikelihood(Composite):
     @property
     def cost(self) -> int:
         return max(sum(part.cost for part, _ in self.parts), len(self.points))
+
+    @cached_property
+    def noise(self) -> float:
+        return selected(self.template).noise
 
     def penalties(self, *, sampled: bool) -> list[Penalty]:
         return super().penalties(sampled=sampled) + freedom_penalties(self, sampled=sampled)

@@ -16,7 +16,7 @@ from ...data.points import Points
 from ...modeling.relation import Plane
 from ...optimize.newton import minimise
 from ..problem import Problem
-from .mixture import CutGaussian, Mixture, fit_mixture
+from .mixture import CutGaussian, Mixture, WideGaussian, fit_mixture
 from .population import Axes, Population
 from .spline import EdgedSpline
 
@@ -79,8 +79,12 @@ def non_gaussianity(values: Array) -> float:
     return float(distance)
 
 
-def candidate_populations(problem: Problem) -> list[Population]:
-    """Return the population that suits the inputs, and any rivals that they cannot rule out."""
+def candidate_populations(problem: Problem, *, flexible: bool = False) -> list[Population]:
+    """Return the population that suits the inputs, and any rivals that they cannot rule out.
+
+    The inputs of a selected sample say little of its parent, which is one Gaussian unless it is
+    to be ``flexible``.
+    """
     latent, points = latent_axes(problem), _measured(problem.points)
     count, points = len(points), points.sample(_SAMPLE)
     exact = [axis for axis in range(points.n_axes - 1) if axis not in latent]
@@ -110,6 +114,16 @@ def candidate_populations(problem: Problem) -> list[Population]:
     if not problem.n_gaussians and points.limit is not None and points.limit[latent].any():
         # Only the whole likelihood knows what lies beyond a limit.
         return [mixture(size).population for size in range(1, min(most, _MOST_UNSEEN) + 1)]
+    if problem.data.selection and (problem.n_gaussians or 1) == 1:
+        if len(latent) > 1 or trend is not None:
+            return [gaussian.population]
+        if not flexible:
+            return [WideGaussian(problem, axes, np.array([0.0, 1.0]))]
+        order = np.argsort(values[0])
+        x, errors_in_order = values[0, order], errors[0, order]
+        counts = [n for n in _KNOTS[:2] if n <= max(most, 2) and len(EdgedSpline.knots(x, n)) == n]
+        edged = [_fit_spline(EdgedSpline(problem, axes, x, errors_in_order, n), x) for n in counts]
+        return [spline for _, spline in edged] + [mixture(2).population] * (most > 2)
     if (
         problem.n_gaussians
         or points.deviations is not None

@@ -53,7 +53,10 @@ def group_populations(
     if has_means:
         coords = points.moments[0][:, None] + offsets * np.sqrt(counts[is_small].sum() / spare)
         points = replace(points, coords=coords).take(rows)
-    (common,) = candidate_populations(replace(problem.with_points(points), n_gaussians=1))
+    unselected = replace(problem.data, selection=None)
+    (common,) = candidate_populations(
+        replace(problem.with_points(points), data=unselected, n_gaussians=1)
+    )
     common.table[3] = is_free
     size = len(common.axes.latent) * has_means
     firsts = [problem.members[number][0] for number in np.flatnonzero(is_small)]

@@ -16,7 +16,7 @@ from .kernel import invert
 from .population import Axes, Density, Population
 from .quadrature import relative_density
 
-__all__ = ["CutGaussian", "Mixture", "add_densities", "fit_mixture"]
+__all__ = ["CutGaussian", "Mixture", "WideGaussian", "add_densities", "fit_mixture"]
 
 # The least width of a Gaussian, over the spread of x. At zero, one point's density is infinite.
 _NARROWEST = 0.02
@@ -28,6 +28,8 @@ _MAX_LOG_ODDS = 7.0
 _EM_STEPS, _EM_GAIN = 60, 0.05
 # The sampler's prior falls off below this share of the measured inputs' spread.
 _SHRUNK = 0.7
+# The ends of the panels that resolve a Gaussian, in its widths.
+_PANELS = np.array([-7.0, -4.0, -2.0, 0.0, 2.0, 4.0, 7.0])
 
 
 def add_densities(exponents: Sequence[Array]) -> Array:
@@ -135,6 +137,10 @@ class Mixture(Population):
         ordered = (np.diff(lines[:, :, 0, 0], axis=1) >= 0).all(axis=1) | (lines.shape[2] > 1)
         return np.where(ordered, fractions.sum(axis=1), -np.inf)
 
+    def breaks(self, coordinates: Array) -> Array:
+        lines, covariances, _ = self.gaussians(coordinates)
+        return (lines[..., 0, :1] + np.sqrt(covariances[..., 0]) * _PANELS).reshape(len(lines), -1)
+
     def sorted(self, coordinates: Array) -> Array:
         """Return one vector with its Gaussians in the order of their means."""
         lines, roots, fractions = (part[0] for part in self._unpack(coordinates[None]))
@@ -206,15 +212,12 @@ class Mixture(Population):
         return np.full(self.size, min(coordinates[self._sizes[0] : self._sizes[1]].min(), 1.0))
 
 
-class CutGaussian(Mixture):
-    """One Gaussian, of which only the objects measured within the data's range were kept.
+class WideGaussian(Mixture):
+    """One Gaussian, of which the sample may hold only a part.
 
     Its coordinates are mean / variance and 1 / variance, in which the fit stays simple even where
     the sample is a far tail of its parent.
     """
-
-    is_cut = True
-    description = "one Gaussian, cut on the measured x"
 
     def __init__(self, problem: Problem, axes: Axes, start: Array) -> None:
         self._has_trend, self._power = False, 0
@@ -233,6 +236,13 @@ class CutGaussian(Mixture):
 
     def _step_scales(self, coordinates: Array) -> Array:
         return np.array([np.sqrt(coordinates[1]), coordinates[1]])
+
+
+class CutGaussian(WideGaussian):
+    """One Gaussian, of which only the objects measured within the data's range were kept."""
+
+    is_cut = True
+    description = "one Gaussian, cut on the measured x"
 
     @staticmethod
     def log_chance(tilt: Array, precision: Array, noise: Any, ends: Any) -> Array:

@@ -75,6 +75,10 @@ class Population(Block):
     def density(self, coordinates: Array) -> Density:
         raise NotImplementedError
 
+    def breaks(self, coordinates: Array) -> Array:
+        """Return the (K, B) ends of panels that resolve it, on a lone latent input."""
+        raise NotImplementedError
+
     def derivatives(
         self, coordinates: Array, inputs: Sequence[Array], weights: Array
     ) -> tuple[Array, Array]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 
 from ..._typing import Array
 from ...modeling.relation import Plane
@@ -12,11 +13,12 @@ from ..base import Likelihood
 from ..compose import compose
 from ..posterior import Posterior
 from ..problem import Problem
+from ..selection.likelihood import SelectedLikelihood
 from ..solution import Alternatives, Solution, asymmetric_starts, first_starts, maximise
-from .choice import best_population, candidate_populations
+from .choice import best_population, candidate_populations, non_gaussianity
 from .groups import group_populations
 from .likelihood import IntegralLikelihood
-from .mixture import Mixture
+from .mixture import Mixture, WideGaussian
 from .population import Population
 from .spline import EdgedSpline
 from .split_prior import SplitPrior, first_slop
@@ -25,6 +27,8 @@ __all__ = ["IntegralSolution", "integral_likelihood", "solve_integral"]
 
 # A sample more than twice this size is first fitted on this many of its rows.
 _PILOT = 1500
+# The simulated objects to which a selected sample's inputs are compared.
+_DRAWS = 2000
 # The predicted gain in -2 ln L at which a fit is good enough to start from, or to be compared.
 _ROUGH = 0.3
 # That at which it takes its last step, which leaves about a ten-thousandth of a standard deviation.
@@ -39,7 +43,32 @@ _LITTLE = 0.25
 
 def solve_integral(problem: Problem) -> "IntegralSolution":
     """Return the best fit, under the population that best explains the data."""
-    split, populations = SplitPrior.of(problem), _populations(problem)
+    solution = _best_of(problem, _populations(problem))
+    if isinstance(first := solution.integral.population, WideGaussian) and _is_misfit(solution):
+        first.table[0] = solution.params[solution.likelihood.parameters["population"]]
+        rivals = candidate_populations(problem.for_population, flexible=True)
+        return _best_of(problem, [first, *rivals], solution.minimum.params)
+    return solution
+
+
+def _is_misfit(solution: "IntegralSolution") -> bool:
+    """Whether a selected sample's inputs are unlike those that its fitted parent would give."""
+    problem = solution.problem.for_population
+    if not problem.data.selection or problem.n_gaussians or problem.points.deviations is not None:
+        return False
+    few, (axis,) = problem.sample(_PILOT), solution.integral.population.axes.latent
+    leaf = SelectedLikelihood.of(replace(solution.integral, problem=few))
+    drawn = leaf.draw(solution.params, 1 + _DRAWS // len(few.points), np.random.default_rng(0))
+    drawn = np.sort(drawn[axis].ravel())
+    ranks = np.searchsorted(drawn, few.points.detections.coords[axis])
+    return non_gaussianity(special.ndtri((ranks + 0.5) / (len(drawn) + 1))[None]) > 0
+
+
+def _best_of(
+    problem: Problem, populations: list[Population], known: Array | None = None
+) -> "IntegralSolution":
+    """``known`` is a start under the first population."""
+    split = SplitPrior.of(problem)
     posteriors = [_posterior(problem, population, split) for population in populations]
     starts: list[Array] = []
     deviances: list[float] = []
@@ -53,7 +82,9 @@ def solve_integral(problem: Problem) -> "IntegralSolution":
             start[0, parameters["population"]] = population.deconvolved(
                 start[0, parameters["slop"]][:-1]
             )
-        if len(problem.points) > 2 * _PILOT and (sample := problem.sample(_PILOT)) is not problem:
+        if known is not None and not starts:
+            start = known
+        elif len(problem.points) > 2 * _PILOT and (sample := problem.sample(_PILOT)) is not problem:
             pilot = _posterior(sample, population, split)
             start = _maximum(pilot, start if starts else _best_start(pilot), _ROUGH).params
         elif not starts:
@@ -84,7 +115,9 @@ def _populations(whole: Problem) -> list[Population]:
 
 def _best_population(problem: Problem) -> Population:
     first, *rivals = candidate_populations(problem)
-    return solve_integral(problem).integral.population if rivals else first
+    return (
+        solve_integral(problem).integral.population if rivals or problem.data.selection else first
+    )
 
 
 def integral_likelihood(problem: Problem, population: Population, split: SplitPrior) -> Likelihood:
@@ -203,9 +236,8 @@ class IntegralSolution(Solution):
 
     def notes(self) -> list[str]:
         names = [self.problem.data.names[axis] for axis in self.integral.population.axes.latent]
-        return [
-            f"The population of true {', '.join(names)} is {self.integral.population.description}."
-        ]
+        kind = "parent population" if self.problem.data.selection else "population"
+        return [f"The {kind} of true {', '.join(names)} is {self.integral.population.description}."]
 
     def _with_shares(self, shares: Array) -> Array:
         """Return the best fit in which the axes have these shares of the excess variance."""

@@ -107,6 +107,10 @@ class EdgedSpline(Population):
             exponent, mean, (axes.spread[axis] * widths) ** 2, np.full(len(mean), np.inf)
         )
 
+    def breaks(self, coordinates: Array) -> Array:
+        (axis,) = self.axes.latent
+        return self.axes.centre[axis] + self.axes.spread[axis] * self._panels(coordinates).T
+
     def derivatives(
         self, coordinates: Array, inputs: Sequence[Array], weights: Array
     ) -> tuple[Array, Array]:
@@ -147,11 +151,15 @@ class EdgedSpline(Population):
             value += piece.take(interval, axis=-1)
         return value
 
-    def _normalised(self, coordinates: Array) -> tuple[Array, Array, Array]:
-        """Return 2 ln of each vector's normalisation, with (nodes, K) positions and shares."""
+    def _panels(self, coordinates: Array) -> Array:
+        """Return the (edges, K) ends of the panels, in order."""
         ends = coordinates.T[-4:-2, None] + _EDGE_PANELS[:, None] * np.exp(coordinates.T[-2:, None])
         knots = np.broadcast_to(self._knots[:, None], (len(self._knots), len(coordinates)))
-        edges, (nodes, weights) = np.sort(np.concatenate([*ends, knots]), axis=0), _panel_rule()
+        return np.sort(np.concatenate([*ends, knots]), axis=0)
+
+    def _normalised(self, coordinates: Array) -> tuple[Array, Array, Array]:
+        """Return 2 ln of each vector's normalisation, with (nodes, K) positions and shares."""
+        edges, (nodes, weights) = self._panels(coordinates), _panel_rule()
         widths = np.diff(edges, axis=0)
         t = (edges[:-1] + nodes * widths).reshape(-1, len(coordinates))
         exponent = self._exponent(coordinates, np.arange(len(coordinates)), t)

@@ -19,6 +19,7 @@ __all__ = ["Clumps", "find_clumps"]
 
 # The gain in -2 ln L that shows clumps. The pseudo-likelihood counts each pair of rows twice.
 _EVIDENCE = 14.0
+_LEAST_NOISE = 0.7
 
 
 class Clumps(NamedTuple):
@@ -49,7 +50,9 @@ def find_clumps(loadings: Loadings, start: Start, points: Points, axes: Array) -
     shares = np.nan_to_num((offsets * predictions).sum(axis=1) / (predictions**2).sum(axis=1))
     left = offsets - shares[:, None] * predictions
     gains = count * np.log(offsets.var(axis=1) / left.var(axis=1))
-    if not ((shares > 0) & (gains > _EVIDENCE)).any():
+    # Rows that agree better than their errors allow were linked by their measured values.
+    is_real = left.var(axis=1) > _LEAST_NOISE * np.median(points.variance[axes], axis=1)
+    if not ((shares > 0) & (gains > _EVIDENCE) & is_real).any():
         return None
     deviations[axes] += left - offsets
     for axis, share, own in zip(axes, shares, left):

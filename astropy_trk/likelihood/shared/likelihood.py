@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from ..._typing import Array
@@ -37,6 +38,10 @@ class SharedLikelihood(Composite):
     @property
     def columns(self) -> Array:
         return self.inner.columns
+
+    @cached_property
+    def noise(self) -> float:
+        return self.inner.noise
 
     def penalties(self, *, sampled: bool) -> list:
         return self.inner.penalties(sampled=sampled)

@@ -1,0 +1,357 @@
+"""Each row's chance of having been selected, by which its likelihood is divided."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._differences import STEP, Derivatives, differentiate
+from ..._typing import Array
+from ...modeling.relation import Plane
+from ..base import Likelihood
+from ..integral.population import Population
+from ..residuals import Scatter
+from .cells import Features, Table, log_chance
+from .nodes import Nodes, Parent
+from .representatives import representatives
+
+__all__ = ["Normaliser"]
+
+# An edge is blurred over at least this share of the nodes' spacing, lest it slip between them.
+_LEAST_BLUR = 0.55
+# The entries of the largest array, in one block.
+_BLOCK = 60_000
+# The nodes that a block's size assumes.
+_USUAL_NODES = 120
+# A node with less than this share of every row's chance takes no part in the derivatives.
+_NEGLIGIBLE = 1e-10
+
+
+class _Sums(NamedTuple):
+    """The sums over some rows' nodes, for K vectors."""
+
+    nodes: Nodes
+    positions: dict[int, Array]
+    blurs: dict[int, Any]
+    # (K, rows, nodes): the chance at each node, and its share of the row's whole chance.
+    log_chances: Array
+    shares: Array
+    log_totals: Array
+
+
+class Normaliser:
+    """For a likelihood of independent rows. Inputs that are not exact are averaged over."""
+
+    def __init__(self, likelihood: Likelihood) -> None:
+        self._likelihood, self._points, problem = likelihood, likelihood.points, likelihood.problem
+        assert problem.data.selection is not None
+        population = likelihood.parameters.blocks.get("population")
+        self._latent = population.axes.latent if isinstance(population, Population) else []
+        self._output = self._points.n_axes - 1
+        self.axes = [a for a in problem.data.selection.axes if a in (*self._latent, self._output)]
+        self._is_own = not self._latent or (
+            problem.completeness is not None and len(self.axes) < len(problem.data.selection.axes)
+        )
+        start, typical = problem.start, self._points.typical
+        slopes = np.quantile(np.abs(start.normal), 0.9, axis=1)
+        # Slop that is to be fitted is taken as a good part of the first fit's scatter.
+        slop = (
+            problem.slop.floor
+            + problem.slop.fitted * np.fmin(start.scatter / 2 / slopes, typical.spread) ** 2
+        )
+        self._widths = np.fmax(
+            np.sqrt(np.median(typical.variance, axis=1) + slop), 1e-4 * typical.spread
+        )
+        self._parent = None
+        if isinstance(population, Population):
+            finest = [
+                self._widths[a] / (slopes[self._latent[0]] if a == self._output else 1.0)
+                for a in self.axes
+            ]
+            self._parent = Parent(likelihood, population, min(finest, default=np.inf))
+
+    def log_chances(self, params: Array, shifts: Array | None = None) -> Array:
+        """Return the (K, N) logarithms."""
+        rows, spread = self._few if shifts is None else (self._rows, None)
+        found = np.zeros((len(params), len(rows["variance", self._output])))
+        for vectors, span, own, tables in self._blocks(len(params), rows):
+            for axis in range(self._points.n_axes) if shifts is not None else ():
+                move = shifts[axis, vectors, span, None]  # type: ignore[index]
+                if axis in self.axes:
+                    own["offset", axis] = own.get(("offset", axis), 0.0) + move
+                for kind in ("input", "centre") if move.any() else ():
+                    if (kind, axis) in own:
+                        own[kind, axis] = own[kind, axis] - move
+            found[vectors, span] = self._sums(params[vectors], own, tables).log_totals
+        return found if spread is None else (spread @ found.T).T
+
+    def derivatives(self, params: Array, index: Array) -> Derivatives:
+        """Return those of one vector's weighted sum of the logarithms."""
+        (rows, spread), weights = self._few, self._points.row_weights
+        weights = weights if spread is None else weights @ spread
+        parts = [
+            self._derivatives(params, index, own, tables, weights[span])
+            for _, span, own, tables in self._blocks(1, rows)
+        ]
+        return Derivatives(*(np.sum(part, axis=0) for part in zip(*parts)))
+
+    def draw_inputs(self, params: Array, count: int, random: np.random.Generator) -> Array:
+        """Return (inputs, N, count) true inputs, of objects like each row that were selected."""
+        found = []
+        for _, _, own, tables in self._blocks(1, self._rows):
+            sums = self._sums(params[None], own, tables)
+            levels = sums.shares[0].cumsum(axis=1)[:, None]
+            chosen = (levels[..., :-1] < random.random((len(levels), count, 1))).sum(axis=2)
+
+            def at_chosen(values: Array, sums: _Sums = sums, chosen: Array = chosen) -> Array:
+                return np.take_along_axis(np.broadcast_to(values, sums.shares.shape)[0], chosen, 1)
+
+            found.append(np.array([*map(at_chosen, sums.nodes.inputs)]))
+            if sums.nodes.spacing is not None:
+                jitter = random.uniform(-0.5, 0.5, chosen.shape) * at_chosen(sums.nodes.spacing)
+                found[-1][self._latent[0]] += jitter
+        return np.concatenate(found, axis=1)
+
+    def typical_chance(self, params: Array) -> float:
+        """Return the median, over the selected objects, of the chance that their output passed."""
+        chances, shares, (rows, spread) = [], [], self._few
+        counts = np.ones(len(self._points)) if spread is None else spread.sum(axis=0).clip(0)
+        for _, span, own, tables in self._blocks(1, rows):
+            sums = self._sums(params[None], own, tables)
+            cuts = [table for table in tables if self._output in table.axes]
+            logs = log_chance(cuts, own, sums.positions, sums.blurs, self._scatter(params[None]))
+            # A survey that is never complete is no harder to fit for that.
+            logs -= sum(
+                np.log(t.values.reshape(len(t.values), -1).max(axis=1))[:, None] for t in cuts
+            )
+            chances.append(np.broadcast_to(np.exp(logs), sums.shares.shape).ravel())
+            shares.append((sums.shares * counts[span, None]).ravel())
+        return float(
+            np.quantile(np.hstack(chances), 0.5, weights=np.hstack(shares), method="inverted_cdf")
+        )
+
+    @cached_property
+    def _rows(self) -> Features:
+        points, found = self._points, {("variance", self._output): self._points.variance[-1]}
+        per_axis = {
+            "variance": points.variance,
+            "factor": points.slop_factor,
+            "shift": points.shift,
+            "offset": points.offset,
+            **dict(zip(("low", "high"), () if points.window is None else points.window)),
+        }
+        for kind, values in per_axis.items():
+            found |= {(kind, axis): values[axis] for axis in self.axes if values is not None}
+        if self._output not in self.axes:
+            found["variance", self._output] = np.ones(len(points))
+        for axis, values in enumerate(points.coords[:-1]):
+            if axis not in self._latent:
+                found["input", axis] = values
+            elif points.centres is not None:
+                found["centre", axis] = points.centres[axis]
+        return {key: values[:, None] for key, values in found.items()}
+
+    @cached_property
+    def _few(self) -> tuple[Features, Any]:
+        if self._is_own:
+            return self._rows, None
+        return representatives(self._rows, dict(enumerate(self._widths)))
+
+    @cached_property
+    def _function_table(self) -> Table | None:
+        problem, points = self._likelihood.problem, self._points
+        if problem.completeness is None or not self.axes:
+            return None
+        if not self._is_own:
+            return problem.completeness.common_table(self.axes)
+        widths = np.sqrt(
+            points.variance
+            + (2 * self._widths[:, None]) ** 2 * problem.slop.fitted[:, None]
+            + problem.slop.floor[:, None]
+        )
+        if self._latent:
+            widths = np.broadcast_to(points.spread[:, None], widths.shape)
+        return problem.completeness.own_tables(self.axes, points.as_measured, widths)
+
+    def _blocks(self, count: int, rows: Features) -> Iterator[tuple[slice, slice, Features, list]]:
+        """Yield slices of the vectors and of the rows, with those rows' features and tables."""
+        size, table = len(rows["variance", self._output]), self._function_table
+        nodes = (1, _USUAL_NODES, 2048)[min(len(self._latent), 2)]
+        entries = nodes * (2 if table is None else sum(edges.shape[2] for edges in table.edges))
+        height = max(_BLOCK // entries, 1) if self._likelihood.relation.is_pointwise else size
+        step = max(_BLOCK // (entries * min(height, size)), 1)
+        for span in (slice(first, first + height) for first in range(0, size, height)):
+            own = {key: values[span] for key, values in rows.items()}
+            tables = [table.take(span)] if table else [_range(own, axis) for axis in self.axes]
+            for first in range(0, count, step):
+                yield slice(first, first + step), span, dict(own), tables
+
+    def _scatter(self, params: Array) -> Scatter:
+        variances, asymmetry, nu = self._likelihood.scatter(params)
+        return Scatter(
+            [v[..., None] for v in variances],
+            asymmetry and [a[..., None] for a in asymmetry],
+            None if nu is None else nu[..., None],
+        )
+
+    def _sums(self, params: Array, rows: Features, tables: list[Table]) -> _Sums:
+        likelihood, scatter = self._likelihood, self._scatter(params)
+        if self._parent is None:
+            inputs = [rows["input", axis] for axis in range(self._output)]
+            nodes = Nodes(inputs, inputs, np.zeros((len(params), 1, 1)), None)
+        else:
+            nodes = self._parent.nodes(params, rows)
+        positions = dict(enumerate(nodes.inputs))
+        if self._output in self.axes:
+            shape = np.broadcast_shapes(*(x.shape for x in nodes.inputs))
+            flat = [np.broadcast_to(x, shape).reshape(*shape[:-2], -1) for x in nodes.inputs]
+            heights = likelihood.relation.evaluate(
+                likelihood.coefficients(params)[:, :, None], flat
+            )
+            positions[self._output] = heights.reshape(len(params), *shape[-2:])
+        blurs: dict[int, Any] = dict.fromkeys(self.axes, 0.0)
+        for axis in self.axes if nodes.spacing is not None else ():
+            least = (
+                np.nan_to_num(
+                    _LEAST_BLUR * np.gradient(positions[axis], axis=-1), posinf=0.0, neginf=0.0
+                )
+                ** 2
+            )
+            own = rows["variance", axis] + scatter.variances[axis] * rows.get(("factor", axis), 1.0)
+            blurs[axis] = np.maximum(least - own, 0.0)
+        logs = log_chance(tables, rows, positions, blurs, scatter)
+        joint = logs + nodes.log_weights + 0 * rows["variance", self._output]
+        top = joint.max(axis=-1, keepdims=True)
+        shares = np.exp(np.maximum(joint - top, -300.0))
+        totals = shares.sum(axis=-1, keepdims=True)
+        return _Sums(nodes, positions, blurs, logs, shares / totals, (top + np.log(totals))[..., 0])
+
+    def _derivatives(
+        self, params: Array, index: Array, rows: Features, tables: list[Table], weights: Array
+    ) -> Derivatives:
+        """The gradient of ln P is the mean of the nodes', and its Hessian gains their variance."""
+        likelihood, size = self._likelihood, len(index)
+        parameters, sums = likelihood.parameters, self._sums(params[None], rows, tables)
+        value = sums.log_totals[0] @ weights
+        if not np.isfinite(value):
+            return Derivatives(value, np.zeros(size), np.zeros((size, size)))
+        kept = sums.shares[0].max(axis=0) > _NEGLIGIBLE
+
+        def at_kept(array: Any) -> Any:
+            return array if np.shape(array)[-1:] in ((), (1,)) else array[..., kept]
+
+        shares, inputs = (
+            sums.shares[0][:, kept],
+            np.broadcast_arrays(*map(at_kept, sums.nodes.inputs)),
+        )
+        weighted, shape = shares * weights[:, None], inputs[0].shape[-2:]
+        gradient, hessian = np.zeros((size, *shares.shape)), np.zeros((size, size))
+
+        def summed(values: Array, shape: tuple[int, ...]) -> Array:
+            """Sum over the rows that have the same nodes."""
+            values = values * weighted
+            return (values.sum(axis=0) if shape[0] == 1 else values).ravel()
+
+        curve = np.flatnonzero(parameters.mask("curve")[index]) if self._output in self.axes else []
+        keys = [("height", self._output)] * bool(len(curve))
+        places: list[Any] = [curve] * bool(len(curve))
+        for kind in ("slop", "asymmetry", "tails") if self.axes else ():
+            for place in np.flatnonzero(parameters.mask(kind)[index]):
+                if (
+                    axis := int(index[place] - parameters[kind].start)
+                ) in self.axes or kind == "tails":
+                    keys.append((kind, axis))
+                    places.append(place)
+        if keys:
+            positions, blurs = (
+                {a: at_kept(v) for a, v in each.items()} for each in (sums.positions, sums.blurs)
+            )
+            _, first, second = self._local(params, keys, rows, tables, positions, blurs)
+            first, second = (
+                np.nan_to_num(a[..., 0, :, :], posinf=0.0, neginf=0.0) for a in (first, second)
+            )
+        if len(curve):
+            flat, coordinates = [x.ravel() for x in inputs], params[None, parameters["curve"]]
+            jacobian = likelihood.relation.jacobian(coordinates, flat)[index[curve], 0]
+            jacobian, block = np.nan_to_num(jacobian, posinf=0.0, neginf=0.0), np.ix_(curve, curve)
+            gradient[curve] = first[0] * jacobian.reshape(-1, *shape)
+            hessian[block] = (jacobian * summed(second[0, 0], shape)) @ jacobian.T
+            if isinstance(likelihood.relation, Plane):
+                bends = likelihood.relation.coefficient_derivatives(coordinates).hessian[:, :, 0]
+                pulls = summed(first[0], shape)
+                hessian[block] += (bends @ [pulls.sum(), *(flat @ pulls)])[
+                    np.ix_(index[curve], index[curve])
+                ]
+        for i in range(bool(len(curve)), len(keys)):
+            gradient[places[i]] = first[i]
+            for j in range(i + 1):
+                bend = summed(second[i, j], shape)
+                total = jacobian @ bend if keys[j][0] == "height" else bend.sum()
+                hessian[places[i], places[j]] = hessian[places[j], places[i]] = total
+        if self._parent is not None and len(
+            own := np.flatnonzero(parameters.mask("population")[index])
+        ):
+            centred, block = [at_kept(x) for x in sums.nodes.centred], parameters["population"]
+            shape, chosen = centred[0].shape[-2:], index[own] - block.start
+            slopes, bends = self._parent.population.derivatives(
+                params[block], [x.ravel() for x in centred], summed(np.ones(()), shape)
+            )
+            gradient[own] = -0.5 * slopes[chosen].reshape(-1, *shape)
+            hessian[np.ix_(own, own)] = -0.5 * bends[np.ix_(chosen, chosen)]
+        means = np.einsum("mrj,rj->mr", gradient, shares)
+        if self._parent is not None:
+            offsets = (gradient - means[..., None]).reshape(size, -1)
+            hessian += (offsets * weighted.ravel()) @ offsets.T
+        return Derivatives(value, means @ weights, hessian)
+
+    def _local(
+        self,
+        params: Array,
+        keys: list[tuple[str, int]],
+        rows: Features,
+        tables: list[Table],
+        positions: dict[int, Array],
+        blurs: dict[int, Any],
+    ) -> Derivatives:
+        """Difference each node's chance by the few variables that it reads."""
+        scatter, values, steps = self._scatter(params[None]), [], []
+        for kind, axis in keys:
+            value, step = np.ones((1, 1, 1)), np.ones((1, 1, 1))
+            if kind in ("height", "slop"):
+                factor = rows.get(("factor", axis), 1.0)
+                step = rows["variance", axis] + scatter.variances[axis] * factor + blurs[axis]
+                value = positions[axis] if kind == "height" else scatter.variances[axis]
+                step = (
+                    np.sqrt(step) if kind == "height" else step / np.where(factor > 0, factor, 1.0)
+                )
+            else:
+                value = 1 / scatter.nu if kind == "tails" else (scatter.asymmetry or [])[axis]
+            values.append(value + 0 * step)
+            steps.append(STEP * step)
+
+        def moved_chance(moved: list[Array]) -> Array:
+            at = dict(zip(keys, moved))
+
+            def per_axis(kind: str, given: Any) -> Any:
+                return given and [at.get((kind, axis), value) for axis, value in enumerate(given)]
+
+            nu = 1 / at["tails", 0] if ("tails", 0) in at else scatter.nu
+            varied = Scatter(
+                per_axis("slop", scatter.variances), per_axis("asymmetry", scatter.asymmetry), nu
+            )
+            own = positions | {
+                axis: value for (kind, axis), value in at.items() if kind == "height"
+            }
+            return log_chance(tables, rows, own, blurs, varied)
+
+        lower = [0.0 if kind == "slop" and scatter.asymmetry else -np.inf for kind, _ in keys]
+        return differentiate(moved_chance, values, steps, lower)
+
+
+def _range(rows: Features, axis: int) -> Table:
+    """Return the table of each row's range on one axis."""
+    has_low, has_high = (bool(np.isfinite(rows[end, axis]).any()) for end in ("low", "high"))
+    ends = [rows["low", axis]] * (has_low or not has_high) + [rows["high", axis]] * has_high
+    values = [0.0] * (has_low or not has_high) + [1.0] + [0.0] * has_high
+    return Table([axis], [np.stack(ends, axis=-1)], np.array([values]))
