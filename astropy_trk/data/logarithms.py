@@ -45,10 +45,9 @@ def in_logarithms(data: "Dataset", log: Any) -> "Dataset":
     is_log = _read_axes(log, data.names)
     if not is_log.any():
         return data
-    for name, unit, values, minus, plus in (
-        [part[axis] for part in (data.names, data.units, data.values, data.minus, data.plus)]
-        for axis in np.flatnonzero(is_log)
-    ):
+    for axis in np.flatnonzero(is_log):
+        name, unit = data.names[axis], data.units[axis]
+        values, minus, plus = data.values[axis], data.minus[axis], data.plus[axis]
         if isinstance(unit, u.FunctionUnitBase) or (unit is not None and unit.is_equivalent(u.dex)):
             raise u.UnitsError(
                 f"log names {name}, which is already a logarithm: it is in '{unit}'."

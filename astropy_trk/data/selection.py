@@ -40,7 +40,7 @@ def read_window(rows: Rows, given: Any, names: tuple[str, ...], units: tuple) ->
     for name, ends in given.items():
         if name not in names:
             raise ValueError(f"selection names {name!r}, but the axes are {list(names)}.")
-        if isinstance(ends, str) or not (np.iterable(ends) and len(ends) == 2):
+        if isinstance(ends, str) or not (np.iterable(ends) and len(ends := [*ends]) == 2):
             raise ValueError(f"selection['{name}'] must be (low, high), as in {example}.")
         axis = names.index(name)
         for side, end in ((side, end) for side, end in enumerate(ends) if end is not None):
@@ -112,7 +112,7 @@ def read_function(
 
 
 @np.errstate(all="ignore")
-def _chance(function: Callable, units: tuple, is_nested: bool, values: Sequence[Array]) -> Array:
+def _chance(function: Callable, units: tuple, is_nested: bool, values: Any) -> Array:
     """Call the user's function with flat columns, as the fitter was called."""
     arrays = np.broadcast_arrays(*values)
     *inputs, output = (with_unit(array.flatten(), unit) for array, unit in zip(arrays, units))

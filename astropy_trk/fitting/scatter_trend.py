@@ -11,7 +11,11 @@ __all__ = ["scatter_concern"]
 _FEWEST_ROWS, _MOST_ROWS = 15, 3000
 # A trend is plain if it is this significant, in standard deviations, and if the pulls of the
 # first and last third differ by this factor. Each test has a chance of 0.1% of a false alarm.
-_SIGNIFICANT, _PLAIN = 3.3, 1.5
+_SIGNIFICANT, _PLAIN = 3.3, 1.8
+# The factor, if slop was kept off an uncertain axis. Some there would mimic a milder trend.
+_PLAINER = 2.5
+# Noise changes by 1.4 times its size from row to row, and a curve of the wrong shape by far less.
+_ROUGH = 0.7
 # A pull counts as at most this many times the median, so that a few outliers are no trend.
 _CLIPPED = 5.0
 # The power of the output that the scatter follows, from which it is nearer lognormal than not.
@@ -35,13 +39,12 @@ def scatter_concern(solution: Solution) -> str:
     heights = start.heights(solution.params[None, likelihood.parameters["curve"]])[0]
     heights = np.nan_to_num(heights, posinf=0.0, neginf=0.0)
     places = start.within_groups(np.vstack([heights, points.coords[:-1]]))[:, rows]
-    trends = [
-        _trend(pulls[np.argsort(place, kind="stable")]) if place.any() else (0.0, 1.0)
-        for place in places
-    ]
+    # In the order of the first input, neighbouring rows are neighbours along the curve.
+    pulls, places = pulls[order := np.argsort(places[1])], places[:, order]
+    trends = [_trend(pulls, np.argsort(place)) if place.any() else (0.0, 1.0) for place in places]
     number = int(np.argmax([abs(score) for score, _ in trends]))
     score, ratio = trends[number]
-    if abs(score) < _SIGNIFICANT:
+    if ratio < (_PLAIN if (problem.slop.fitted >= problem.uncertain).all() else _PLAINER):
         return ""
     output = data.names[-1]
     along = data.names[number - 1] if number else f"the fitted {output}"
@@ -52,21 +55,25 @@ def scatter_concern(solution: Solution) -> str:
     )
 
 
-def _trend(pulls: Array) -> tuple[float, float]:
-    """Return the significance of a plain trend in the sizes of ordered pulls, and its factor."""
-    third, sizes = len(pulls) // 3, np.abs(pulls)
-    sizes = np.minimum(sizes, _CLIPPED * np.median(sizes))
+def _trend(pulls: Array, order: Array) -> tuple[float, float]:
+    """Return the significance of a trend in the pulls' sizes, in this order, and its factor."""
+    third, sizes = len(pulls) // 3, _clipped(pulls[order])
     ranks = np.arange(len(pulls)) - (len(pulls) - 1) / 2
     score = np.nan_to_num(ranks @ sizes / np.sqrt(ranks @ ranks) / sizes.std())
     if abs(score) < _SIGNIFICANT:
         return 0.0, 1.0
-    # A curve of the wrong shape also has large pulls at one end, but not from row to row.
-    steps = np.abs(np.diff(pulls))
-    narrow, wide = (steps[:third], steps[-third:])[:: 1 if score > 0 else -1]
-    ratio = wide.mean() / narrow.mean()
+    narrow, wide = [pulls[np.sort(own)] for own in (order[:third], order[-third:])][
+        :: 1 if score > 0 else -1
+    ]
+    small, large = (_clipped(np.diff(own)).mean() for own in (narrow, wide))
     # Error bars that are too large leave no scatter to describe.
-    is_plain = ratio > _PLAIN and wide @ wide > 2 * third
-    return (float(score), float(ratio)) if is_plain else (0.0, 1.0)
+    is_scatter = large > _ROUGH * _clipped(wide).mean() and wide @ wide > third
+    return (float(score), float(large / small)) if is_scatter else (0.0, 1.0)
+
+
+def _clipped(values: Array) -> Array:
+    sizes = np.abs(values)
+    return np.minimum(sizes, _CLIPPED * np.partition(sizes, len(sizes) // 2)[len(sizes) // 2])
 
 
 def _remedy(solution: Solution, heights: Array, residuals: Array) -> str:

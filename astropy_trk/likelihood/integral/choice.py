@@ -4,7 +4,9 @@ A population is made more flexible only on evidence. One that is too stiff biase
 that is too free claims to know how the slop is split when the data cannot tell.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -119,11 +121,8 @@ def candidate_populations(problem: Problem, *, flexible: bool = False) -> list[P
             return [gaussian.population]
         if not flexible:
             return [WideGaussian(problem, axes, np.array([0.0, 1.0]))]
-        order = np.argsort(values[0])
-        x, errors_in_order = values[0, order], errors[0, order]
-        counts = [n for n in _KNOTS[:2] if n <= max(most, 2) and len(EdgedSpline.knots(x, n)) == n]
-        edged = [_fit_spline(EdgedSpline(problem, axes, x, errors_in_order, n), x) for n in counts]
-        return [spline for _, spline in edged] + [mixture(2).population] * (most > 2)
+        kinds = islice(_splines(problem, axes, values[0], errors[0], most), 2)
+        return [spline for _, spline in kinds] + [mixture(2).population] * (most > 2)
     if (
         problem.n_gaussians
         or points.deviations is not None
@@ -131,19 +130,14 @@ def candidate_populations(problem: Problem, *, flexible: bool = False) -> list[P
     ):
         return [gaussian.population]
     if len(latent) == 1 and trend is None and problem.uncertain[latent[0]]:
-        order = np.argsort(values[0])
-        x = values[0, order]
-        for n_knots in (
-            n for n in _KNOTS if n <= max(most, 2) and len(EdgedSpline.knots(x, n)) == n
-        ):
-            spline = EdgedSpline(problem, axes, x, errors[0, order], n_knots)
-            splines.append(scored(*_fit_spline(spline, x)))
+        for fitted in _splines(problem, axes, values[0], errors[0], most):
+            splines.append(scored(*fitted))
             if splines[-1] is not min(splines, key=_score):
                 break
         # Heavy tails could reach the sample from a parent that lies anywhere, and a shift of x
         # would move the cut.
         if "tails" not in problem.parameters and not problem.shifted[:-1].any():
-            cuts.append(scored(*_fit_cut(problem, axes, x)))
+            cuts.append(scored(*_fit_cut(problem, axes, np.sort(values[0]))))
     # A shape that two knots describe far better than more do has no clumps to find.
     is_plain = (
         len(splines) == 2 and splines[0].score < min(gaussian.score, splines[1].score) - _CLOSE
@@ -215,6 +209,15 @@ class _SplineMisfit:
 
     def derivatives(self, params: Array, index: Array) -> Derivatives:
         return self.spline.misfit(params[0], self.x)
+
+
+def _splines(
+    problem: Problem, axes: Axes, values: Array, errors: Array, most: int
+) -> Iterator[tuple[float, Population]]:
+    """Yield splines of ever more knots, fitted to the measured values, with their -2 ln L."""
+    x, errors = values[order := np.argsort(values)], errors[order]
+    for count in (n for n in _KNOTS if n <= max(most, 2) and len(EdgedSpline.knots(x, n)) == n):
+        yield _fit_spline(EdgedSpline(problem, axes, x, errors, count), x)
 
 
 def _fit_spline(spline: EdgedSpline, x: Array) -> tuple[float, Population]:

@@ -253,7 +253,7 @@ class Normaliser:
             values = values * weighted
             return (values.sum(axis=0) if shape[0] == 1 else values).ravel()
 
-        curve = np.flatnonzero(parameters.mask("curve")[index]) if self._output in self.axes else []
+        curve = np.flatnonzero(parameters.mask("curve")[index] & (self._output in self.axes))
         keys = [("height", self._output)] * bool(len(curve))
         places: list[Any] = [curve] * bool(len(curve))
         for kind in ("slop", "asymmetry", "tails") if self.axes else ():
@@ -292,10 +292,10 @@ class Normaliser:
         if self._parent is not None and len(
             own := np.flatnonzero(parameters.mask("population")[index])
         ):
-            centred, block = [at_kept(x) for x in sums.nodes.centred], parameters["population"]
-            shape, chosen = centred[0].shape[-2:], index[own] - block.start
+            centred, span = [at_kept(x) for x in sums.nodes.centred], parameters["population"]
+            shape, chosen = centred[0].shape[-2:], index[own] - span.start
             slopes, bends = self._parent.population.derivatives(
-                params[block], [x.ravel() for x in centred], summed(np.ones(()), shape)
+                params[span], [x.ravel() for x in centred], summed(np.ones(()), shape)
             )
             gradient[own] = -0.5 * slopes[chosen].reshape(-1, *shape)
             hessian[np.ix_(own, own)] = -0.5 * bends[np.ix_(chosen, chosen)]
