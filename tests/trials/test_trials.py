@@ -39,7 +39,7 @@ def test_the_formula_fails_the_same_limits():
 def test_a_shared_offset_covers_where_ignoring_it_does_not():
     coverage = run_trial("zero-point", 200, points=40).coverage
     assert ((coverage >= 0.6) & (coverage <= 0.76)).all()
-    assert run_trial("zero-point-ignored", SEEDS, points=40).coverage[1] < LEAST_COVERAGE
+    assert run_trial("zero-point-ignored", 100, points=40).coverage[1] < 0.6
 
 
 def test_a_row_whose_shift_lies_along_the_curve_leaves_the_hessian_sound():
