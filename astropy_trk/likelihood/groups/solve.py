@@ -135,6 +135,13 @@ class GroupedSolution(Solution):
                 "to measure a slop of their own, so their weights and uncertainties are unsound. "
                 "Share the slop, or merge those groups."
             )
+        is_formula = (self.likelihood.statistic.name, self.likelihood.method) == ("trk", "tangent")
+        is_released = self.pooled is not self and len(labels.names) > 1
+        if is_formula and is_released and problem.uncertain[:-1].any():
+            found["one scale"] = (
+                "The formula has one scale for all the groups, which pulls their slops together "
+                "and biases the slope. Leave method and scale at their defaults."
+            )
         return found
 
     def notes(self) -> list[str]:

@@ -22,7 +22,7 @@ from shared_cases import (
     take,
 )
 
-from astropy_trk import BayesianSampler, Chi2GridFitter, MaxLikelihoodFitter, TRKFitter
+from astropy_trk import BayesianSampler, Chi2GridFitter, FitWarning, MaxLikelihoodFitter, TRKFitter
 
 both = pytest.mark.parametrize("data", [EXACT, UNCERTAIN], ids=["exact", "uncertain"])
 OFFSETS = {"groups": GROUPS, "separate": ["intercept"]}
@@ -128,7 +128,8 @@ def test_unlike_slops_take_the_integral_unless_the_formula_is_asked_for():
     keywords = {"groups": GROUPS, "separate": ["slop_y"]}
     assert fit(UNCERTAIN, **keywords).method == "integral"
     assert fit(EXACT, **keywords).method == "tangent"
-    assert fit(UNCERTAIN, TRKFitter(method="tangent"), **keywords).scale > 0
+    with pytest.warns(FitWarning, match="one scale"):
+        assert fit(UNCERTAIN, TRKFitter(method="tangent"), **keywords).scale > 0
 
 
 def test_a_tie_follows_each_groups_own_value():
