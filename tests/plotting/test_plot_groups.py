@@ -139,6 +139,7 @@ def test_grid():
 
 
 @pytest.mark.parametrize("method", ["tangent", "integral"])
+@pytest.mark.filterwarnings("ignore:The formula has one scale")
 def test_scale(method):
     data, fitter = FEW | {"x_err": 0.1}, TRKFitter(method=method)
     figure = plotting.plot_scale(grouped(data, "slop_y", fitter=fitter), n_scales=3)
