@@ -34,15 +34,20 @@ def find_clumps(loadings: Loadings, start: Start, points: Points, axes: Array) -
     count, variance = len(points), (start.normal**2 * points.variance).sum(axis=0)
     widths = np.sqrt(variance + 0.1 * start.scatter**2)
     lever = (loadings.directions * start.normal).sum(axis=1) / widths
-    precision = Precision(loadings, (lever * lever[:, None])[:, :, None])
-    kept = 1 - (loadings.size - precision.variances(loadings.size).sum()) / count
+    # A label's rows predict each other alike, however the curve turns their shifts.
+    local = np.ones((1, count, min(loadings.local.shape[2], 1)))
+    border = np.einsum("an,anr->nr", lever, loadings.border)[None]
+    if local.size:
+        widths, border = np.ones(count), border[..., :0]
+    links = Loadings(loadings.directions[:1], local, loadings.label, border)
+    precision = Precision(links, np.ones((1, 1, 1, count)))
+    kept = 1 - (links.size - precision.variances(links.size).sum()) / count
 
     def predicted(values: Array) -> Array:
         """What the other rows say of each one's entry, in (m, N) values."""
         scaled = values / widths
-        numbers = precision.solve(loadings.gradient(lever[:, None] * scaled).T[None])[0].T
-        left = scaled - (lever[:, None] * loadings.along(numbers)).sum(axis=0)
-        return values - widths * left / kept
+        numbers = precision.solve(links.gradient(scaled[None]).T[None])[0].T
+        return values - widths * (scaled - links.along(numbers)[0]) / kept
 
     deviations, prior = points.coords[:-1].copy(), np.zeros((2, loadings.size))
     offsets = start.within_groups(points.coords[axes])
