@@ -16,7 +16,7 @@ from astropy_trk import TRKFitter
 
 ROOT = Path(astropy_trk.__file__).parent
 ROOMS = ["data", "modeling", "parameters", "optimize", "likelihood", "sampling", "grid", "fitting"]
-ROOMS += ["results", "fitters", "studies", "plotting"]
+ROOMS += ["storage", "results", "fitters", "studies", "plotting"]
 FILES = {
     ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): path
     for path in ROOT.rglob("*.py")

@@ -35,7 +35,9 @@ _CUT_OFF = 0.01
 
 @dataclass(frozen=True)
 class GridFit:
-    cells: GridCells
+    names: list[str]
+    # What fills more cells, which a grid from a file lacks.
+    cells: GridCells | None
     requested: Grid
     refined: Grid
     # Per axis, the range that the user stated, or NaN, and the range that bounds allow.
@@ -96,7 +98,7 @@ def fit_grid(
         window, steps = _first_zoom(cells, requested, minima, optimum)
         limits = np.clip(choice.limits, natural[:, :1], natural[:, 1:])
         refined, resolved = zoom(cells.fill, requested, window, limits, steps, cells.max_cells)
-    fit = GridFit(cells, requested, refined, choice.stated, allowed)
+    fit = GridFit(names, cells, requested, refined, choice.stated, allowed)
     return _with_warnings(optimum, fit, natural, resolved), fit
 
 
@@ -162,7 +164,7 @@ def _has_separate_peaks(grid: Grid) -> Array:
 
 
 def _with_warnings(optimum: Fit, fit: GridFit, natural: Array, resolved: bool) -> Fit:
-    record, grid, names = optimum.record, fit.refined, np.array(fit.cells.names)
+    record, grid, names = optimum.record, fit.refined, np.array(fit.names)
     values = record.values[[record.index(name) for name in names]]
     cut, on_edge, on_bound = (np.zeros(len(names), bool) for _ in range(3))
     for i, (axis, marginal) in enumerate(zip(grid.axes, grid.marginals)):

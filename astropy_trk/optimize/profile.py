@@ -44,7 +44,13 @@ class _Held:
 
 
 def profile(
-    objective: Objective, starts: Array, free: Array, row: Array, place: int, level: float
+    objective: Objective,
+    starts: Array,
+    free: Array,
+    row: Array,
+    place: int,
+    level: float,
+    tolerance: float = 10 * CLOSE_ENOUGH,
 ) -> tuple[float, Array]:
     """Return the least value where ``row @ params`` equals ``level``, and the vector that has it.
 
@@ -54,5 +60,5 @@ def profile(
     held, free = _Held(objective, row, place, level, *limits), free.copy()
     free[place], starts = False, held.complete(np.clip(starts, objective.lower, objective.upper))
     start = starts[[held(starts).argmin()]] if len(starts) > 1 else starts
-    found = minimise(held, start, free, maxiter=_MAX_ITERATIONS, tolerance=10 * CLOSE_ENOUGH)
+    found = minimise(held, start, free, maxiter=_MAX_ITERATIONS, tolerance=tolerance)
     return float(found.value[0]), held.complete(found.params)[0]

@@ -13,17 +13,25 @@ from ..data.split_normal import split_deviates, split_widths
 from ..fitting.record import Fit
 from ..modeling.relation import Plane
 
-__all__ = ["FittedCurve"]
+__all__ = ["FittedCurve", "SampledCurve", "thinned"]
 
 # The slop on x is summed over these deviates, and a quantile is then bisected this many times.
 _DEVIATES, _BISECTIONS = np.linspace(-4.5, 4.5, 73), 16
+_MAX_CURVES, _INPUTS_AT_ONCE = 8000, 250
+
+
+def thinned(params: Array, count: int) -> Array:
+    """Return this many of the vectors, evenly spaced, with repeats if there are too few."""
+    return params[np.linspace(0, len(params) - 1, count).astype(int)]
 
 
 class FittedCurve:
     """Its methods take (inputs, M) positions, and some take (K, n) vectors in place of the best."""
 
+    is_sampled = False
+
     def __init__(self, fit: Fit) -> None:
-        self._fit, self._likelihood = fit, fit.solution.likelihood
+        self.fit, self._likelihood = fit, fit.solution.likelihood
         self._best = fit.solution.params[None]
         self._relation = self._likelihood.relation
         (self._centre, self._unit) = fit.solution.problem.start.scaling
@@ -35,25 +43,25 @@ class FittedCurve:
 
     def read(self, inputs: Sequence[Any]) -> Array:
         """Return the positions that a user gave, as one column or a tuple, on the fit's axes."""
-        data, columns = self._fit.record.data.as_given, []
-        if len(inputs) == 1 and len(data.names) > 2:
+        names = self.fit.record.data.names[:-1]
+        if len(inputs) == 1 and len(names) > 1:
             inputs = inputs[0]
-        if len(inputs) != len(data.names) - 1:
-            raise ValueError(
-                f"The model takes the inputs {data.names[:-1]}, but got {len(inputs)}."
-            )
-        for name, unit, given in zip(data.names, data.units, inputs):
-            values, own, mask = read_column(name, given)
-            if own is not None and not isinstance(own, u.UnrecognizedUnit):
-                values = own.to(unit or u.dimensionless_unscaled, values, u.spectral())
-            columns.append(values if mask is None else np.where(mask, np.nan, values))
-        for axis in (axis for axis in self._fit.record.data.log_axes if axis < len(columns)):
-            if (columns[axis] <= 0).any():
-                raise ValueError(
-                    f"This fit is in the logarithm of {data.names[axis]}, which must be positive."
-                )
-            columns[axis] = np.log10(columns[axis])
+        if len(inputs) != len(names):
+            raise ValueError(f"The model takes the inputs {names}, but got {len(inputs)}.")
+        columns = [self.read_axis(axis, given) for axis, given in enumerate(inputs)]
         return np.array(np.broadcast_arrays(*columns)).reshape(len(columns), -1)
+
+    def read_axis(self, axis: int, given: Any) -> Array:
+        """Return a user's values on one of the fit's axes, with NaN for those that are masked."""
+        data = self.fit.record.data
+        name, unit = data.names[axis], data.as_given.units[axis]
+        values, own, mask = read_column(name, given)
+        if own is not None and not isinstance(own, u.UnrecognizedUnit):
+            values = np.asarray(own.to(unit or u.dimensionless_unscaled, values, u.spectral()))
+        values = values if mask is None else np.where(mask, np.nan, values)
+        if axis in data.log_axes and (values <= 0).any():
+            raise ValueError(f"This fit is in the logarithm of {name}, which must be positive.")
+        return np.log10(values) if axis in data.log_axes else values
 
     def heights(self, inputs: Array, params: Array | None = None) -> Array:
         """Return the (K, M) curves."""
@@ -72,13 +80,14 @@ class FittedCurve:
         """Return F, with a column a position, such that the curve's covariance is F'F."""
         curve = self._likelihood.parameters["curve"]
         jacobian = self._relation.jacobian(self._best[:, curve], self._scaled(inputs))[:, 0]
-        return self._fit.root[:, curve] @ jacobian * self._unit[-1]
+        return self.fit.root[:, curve] @ jacobian * self._unit[-1]
 
-    def scattered(self, inputs: Array, params: Array, deviates: Array) -> Array:
-        """Return the (K, M) outputs of new objects, given (axes, K, 1) standard normal deviates."""
-        noise = split_deviates(deviates, *self._slop_widths(params))
-        moved = [x - move if move.any() else x for x, move in zip(self._scaled(inputs), noise)]
-        return self._centre[-1] + self._unit[-1] * (self._heights(params, moved) + noise[-1])
+    def stds(self, inputs: Array) -> Array:
+        return np.linalg.norm(self.deviations(inputs), axis=0)
+
+    def band(self, inputs: Array, sigma: float = 1) -> Array:
+        """Return the (2, M) ends of the curve's own interval."""
+        return self.heights(inputs) + np.outer([-sigma, sigma], self.stds(inputs))
 
     def slop(self, inputs: Array) -> Array:
         """Return the standard deviation, along the output, of true values at each position."""
@@ -96,7 +105,7 @@ class FittedCurve:
 
         On a curve they are the quantiles, at each x, that those sigmas are of a Gaussian.
         """
-        widths = np.array(self._slop_widths(self._best))[:, :, 0]
+        widths = np.array(self.slop_widths(self._best))[:, :, 0]
         levels = np.multiply.outer(sigmas, [-1.0, 1.0])[..., None]
         if not (self._is_bent and widths[:, 0].any()):
             lifts = np.vstack(
@@ -134,16 +143,45 @@ class FittedCurve:
         params = self._best if params is None else params
         return self._relation.heights(params[:, self._likelihood.parameters["curve"]], scaled)
 
-    def _slop_widths(self, params: Array) -> tuple[Array, Array]:
+    def slop_widths(self, params: Array) -> tuple[Array, Array]:
         """Return the (axes, K, 1) widths below and above, on the rescaled axes."""
         scatter = self._likelihood.scatter(params)
         return split_widths(np.array(scatter.variances), np.array(scatter.asymmetry or 0.0))
 
     def _along_slop(self, inputs: Array) -> tuple[Array, Array]:
         """Return the (nodes, M) heights from which slop in x brings objects, and their shares."""
-        moves = split_deviates(_DEVIATES, *(width[0, 0] for width in self._slop_widths(self._best)))
+        moves = split_deviates(_DEVIATES, *(width[0, 0] for width in self.slop_widths(self._best)))
         heights = self._heights(None, [self._scaled(inputs)[0] - moves[:, None]])
         weights = np.exp(-0.5 * _DEVIATES[:, None] ** 2) * np.isfinite(heights)
         return np.where(weights > 0, heights, heights[len(moves) // 2]), weights / weights.sum(
             axis=0
         )
+
+
+class SampledCurve(FittedCurve):
+    """Its uncertainty is that of the posterior's ``vectors``, whose moments are those of the ``core``."""
+
+    is_sampled = True
+
+    def __init__(self, fit: Fit, vectors: Array, core: Array) -> None:
+        super().__init__(fit)
+        self.vectors, self._core = (
+            thinned(own, min(len(own), _MAX_CURVES)) for own in (vectors, vectors[core])
+        )
+
+    def deviations(self, inputs: Array) -> Array:
+        heights = self.heights(inputs, self._core)
+        return (heights - heights.mean(axis=0)) / np.sqrt(max(len(heights) - 1, 1))
+
+    def stds(self, inputs: Array) -> Array:
+        return np.concatenate([FittedCurve.stds(self, part) for part in self._split(inputs)])
+
+    def band(self, inputs: Array, sigma: float = 1) -> Array:
+        levels, parts = special.ndtr([-sigma, sigma]), self._split(inputs)
+        return np.hstack(
+            [np.quantile(self.heights(p, self.vectors), levels, axis=0) for p in parts]
+        )
+
+    def _split(self, inputs: Array) -> list[Array]:
+        count = 1 + inputs.shape[1] // _INPUTS_AT_ONCE if self.is_pointwise else 1
+        return np.array_split(inputs, count, axis=1)

@@ -1,5 +1,6 @@
 """The result of a grid fit."""
 
+from collections.abc import Mapping
 from functools import cached_property, reduce
 from typing import Any
 
@@ -13,7 +14,12 @@ from .._typing import Array
 from ..data.columns import difference_unit, with_unit
 from ..fitting.grid_fit import GridFit
 from ..grid.grid import Grid, quadrature_weights, respaced
-from .posterior import PosteriorResult, probability
+from ..storage.values import pack, unpack
+from .estimates import MOST_GROUPS, rounded
+from .origins import stored
+from .posterior import PosteriorResult
+from .predicted import probability
+from .result import DISTRIBUTION_SIZE
 from .tables import column, make_table
 
 __all__ = ["GridResult", "GridView"]
@@ -75,6 +81,8 @@ class GridResult(PosteriorResult):
     `axes`, `chi2_grid` and `posterior` are the requested grid. Marginals, intervals, enclosed
     probabilities and the evidence come from `zoom`. Standard deviations are the Hessian's.
     """
+
+    _kind = "grid"
 
     @property
     def axes(self) -> dict[str, Any]:
@@ -141,14 +149,11 @@ class GridResult(PosteriorResult):
         if grid is self._grids.requested:
             density *= grid.chi2 < least + delta_chi2
         else:
-            least = min(
-                least, self.fit.solution.likelihood.deviance(self.fit.solution.minimum.params)[0]
-            )
+            least = min(least, self._least_chi2)
             density *= _share_inside(least + delta_chi2 - grid.chi2)
         return float(grid.integrate(density) / grid.mass)
 
-    @cached_property
-    @quietly
+    @stored
     def log_evidence(self) -> float | None:
         """The natural log of the marginal likelihood, a density in the unit of the output.
 
@@ -156,14 +161,19 @@ class GridResult(PosteriorResult):
         a range, bounds or a distribution. A joint prior's normalisation is unknown, so gives None.
         """
         fit, solution, problem = self._grids, self.fit.solution, self.fit.solution.problem
-        if fit.cells.profiled.any() or problem.priors.joint or problem.assumed_variance is not None:
+        if (
+            fit.cells is None
+            or fit.cells.profiled.any()
+            or problem.priors.joint
+            or problem.assumed_variance is not None
+        ):
             return None
         total = np.log(fit.refined.mass) - fit.refined.least / 2
         for axis in fit.refined.axes if fit.refined is not fit.requested else ():
             # The trapezoid rule overshoots by this constant factor on a logarithmic axis.
             growth = np.log((axis[2] - axis[1]) / (axis[1] - axis[0]))
             total -= np.log(np.sinh(growth) / growth) if growth else 0.0
-        for name, stated, allowed in zip(fit.cells.names, fit.stated, fit.allowed):
+        for name, stated, allowed in zip(fit.names, fit.stated, fit.allowed):
             prior = problem.priors.single.get(name)
             total -= np.log(np.ptp(prior.cdf(allowed) if prior else np.clip(stated, *allowed)))
         total += solution.likelihood.output_normalisation(solution.params)
@@ -175,7 +185,7 @@ class GridResult(PosteriorResult):
 
     @property
     def _marginal_names(self) -> list[str]:
-        return self._grids.cells.names
+        return self._grids.names
 
     @property
     def _units(self) -> dict[str, Any]:
@@ -189,23 +199,34 @@ class GridResult(PosteriorResult):
         return self._view(self._grids.requested)
 
     def _view(self, grid: Grid) -> GridView:
+        return GridView(grid, self._units, *self._chi2_scaling)
+
+    @stored
+    def _chi2_scaling(self) -> tuple[float, float]:
+        """The factor and the offset that take a grid's own values to the data's units."""
         problem = self.fit.solution.problem
         unit = problem.start.scaling.unit[-1]
         factor = 1.0 if problem.assumed_variance is None else problem.assumed_variance * unit**2
         count = 0 if self.statistic == "chi2" else problem.points.detections.count
-        return GridView(grid, self._units, factor, 2 * count * np.log(unit))
+        return factor, 2 * count * np.log(unit)
+
+    @stored
+    def _least_chi2(self) -> float:
+        return float(self.fit.solution.likelihood.deviance(self.fit.solution.minimum.params)[0])
 
     @cached_property
     def _finest(self) -> Grid:
         """A sharp boundary needs far more cells than a smooth integral does."""
         fit, grid = self._grids, self._grids.refined
+        if fit.cells is None:
+            return grid
         factor = (fit.cells.max_cells / grid.chi2.size) ** (1 / len(grid.axes))
         if grid is fit.requested or factor < 1.5:
             return grid
         counts = [min(int(len(axis) * factor), 100_000) for axis in grid.axes]
         return fit.cells.fill([respaced(a, a[0], a[-1], n) for a, n in zip(grid.axes, counts)])
 
-    def _curve(self, name: str) -> tuple[Array, Array, Array]:
+    def _density(self, name: str) -> tuple[Array, Array, Array]:
         """Return a marginal's values, densities and masses, interpolated on a refined grid."""
         grid, index = self._grids.refined, self._place(name)
         order = np.argsort(grid.axes[index])
@@ -219,20 +240,59 @@ class GridResult(PosteriorResult):
 
     @quietly
     def _interval(self, name: str, mass: float) -> tuple[float, float]:
-        values, density, masses = self._curve(name)
+        values, density, masses = self._density(name)
         order = np.argsort(-density, kind="stable")
         inside = values[order[: np.searchsorted(masses[order].cumsum(), mass) + 1]]
         return float(inside.min()), float(inside.max())
 
     @quietly
     def _mode(self, name: str) -> float:
-        values, density, _ = self._curve(name)
+        values, density, _ = self._density(name)
         return float(values[density.argmax()])
 
     @quietly
-    def _median(self, name: str) -> float:
-        values, _, masses = self._curve(name)
-        return float(np.interp(0.5, masses.cumsum() - masses / 2, values))
+    def _quantile(self, name: str, level: float) -> float:
+        values, _, masses = self._density(name)
+        return float(np.interp(level, masses.cumsum() - masses / 2, values))
+
+    def _draws(self, name: str) -> Array:
+        return self._drawn_cells[self._place(name)]
+
+    @cached_property
+    def _drawn_cells(self) -> Array:
+        """(axes, draws) values, spread over the cells as the posterior is."""
+        grid, random = self._grids.refined, np.random.default_rng(0)
+        masses = grid.density() * reduce(np.multiply.outer, map(quadrature_weights, grid.axes))
+        below = masses.ravel().cumsum()
+        levels = (random.permutation(DISTRIBUTION_SIZE) + 0.5) / DISTRIBUTION_SIZE
+        cells = np.unravel_index(np.searchsorted(below, levels * below[-1]), masses.shape)
+        return np.array([axis[own] for axis, own in zip(grid.axes, cells)])
+
+    def _pack_parts(self) -> dict[str, Any]:
+        fit = self._grids
+        grids = {"requested": fit.requested} | ({"refined": fit.refined} if self.is_refined else {})
+        tree = {
+            name: {
+                "axes": pack(g.axes),
+                "chi2": g.chi2,
+                "cost": None if g.cost is g.chi2 else g.cost,
+            }
+            for name, g in grids.items()
+        }
+        return {
+            "grid": tree
+            | {"names": list(fit.names), "stated": pack(fit.stated), "allowed": pack(fit.allowed)}
+        }
+
+    @staticmethod
+    def _unpack_parts(tree: Mapping[str, Any]) -> tuple:
+        own, grids = tree["grid"], []
+        for grid in (own[name] for name in ("requested", "refined") if name in own):
+            chi2 = np.asarray(grid["chi2"])
+            cost = chi2 if grid["cost"] is None else np.asarray(grid["cost"])
+            grids.append(Grid(unpack(grid["axes"]), chi2, cost))
+        ranges = unpack(own["stated"]), unpack(own["allowed"])
+        return (GridFit(list(own["names"]), None, grids[0], grids[-1], *ranges),)
 
     def _summary_columns(self) -> dict[str, Any]:
         return {"log_evidence": column(np.nan if self.log_evidence is None else self.log_evidence)}
@@ -247,10 +307,20 @@ class GridResult(PosteriorResult):
         if others := [
             name
             for name in self.fit.solution.likelihood.parameters.free_names
-            if name not in fit.cells.names
+            if name not in fit.names
         ]:
             line += f" This is a profile: {', '.join(others)} had no axis, and was optimised in"
             line += " each cell."
         if self.log_evidence is not None:
             line += f" ln(evidence) = {self.log_evidence:.2f}."
         return [line, self._interval_line()]
+
+    def _interval_line(self) -> str:
+        parts, groups = [], self.record.data.groups
+        is_crowded = groups is not None and len(groups.names) > MOST_GROUPS
+        for name in (n for n in self._marginal_names if not (is_crowded and "[" in n)):
+            low, high = self._interval(name, probability(1))
+            parts.append(
+                f"{name} {' to '.join(rounded(end, (high - low) / 2) for end in (low, high))}"
+            )
+        return f"68% highest-density intervals: {'; '.join(parts)}."

@@ -3,23 +3,16 @@
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from ..data.columns import with_unit
-from .report import MOST_GROUPS, rounded
+from .estimates import Estimate
+from .predicted import probability
 from .result import FitResult
 from .tables import column
 
-__all__ = ["PosteriorResult", "probability"]
+__all__ = ["PosteriorResult"]
 
 _SIGMAS = (1, 2, 3)
-
-
-def probability(sigma: float) -> float:
-    """Return the probability within ``sigma`` standard deviations of a Gaussian's mean."""
-    if not 0 < sigma < np.inf:
-        raise ValueError(f"sigma must be a positive number, not {sigma!r}.")
-    return float(special.erf(sigma / np.sqrt(2)))
 
 
 class PosteriorResult(FitResult):
@@ -49,7 +42,7 @@ class PosteriorResult(FitResult):
     def _mode(self, name: str) -> float:
         raise NotImplementedError
 
-    def _median(self, name: str) -> float:
+    def _quantile(self, name: str, level: float) -> float:
         raise NotImplementedError
 
     def _checked(self, name: str) -> str:
@@ -72,15 +65,19 @@ class PosteriorResult(FitResult):
         for row, (name, *_) in zip(rows, self.record.shown):
             if name in self._marginal_names:
                 intervals = [end for n in _SIGMAS for end in self._interval(name, probability(n))]
-                row[:] = self._median(name), self._mode(name), *intervals
+                row[:] = self._quantile(name, 0.5), self._mode(name), *intervals
         return {label: column(values) for label, values in zip(labels, rows.T)}
 
-    def _interval_line(self) -> str:
-        parts, groups = [], self.record.data.groups
-        is_crowded = groups is not None and len(groups.names) > MOST_GROUPS
-        for name in self._marginal_names:
-            if not (name.startswith("population_") or (is_crowded and "[" in name)):
-                low, high = self._interval(name, probability(1))
-                ends = (rounded(end, (high - low) / 2) for end in (low, high))
-                parts.append(f"{name} {' to '.join(ends)}")
-        return f"68% highest-density intervals: {'; '.join(parts)}."
+    def _upper_limit(self, name: str, level: float) -> float:
+        if name in self._marginal_names:
+            return self._quantile(name, level)
+        return super()._upper_limit(name, level)
+
+    def _marginal_estimate(self, best: Estimate) -> Estimate:
+        """Return the median and the 68% interval, in place of the best value."""
+        if best.name not in self._marginal_names:
+            return best
+        low, high = self._interval(best.name, probability(1))
+        return best._replace(
+            value=self._quantile(best.name, 0.5), kind="interval", low=low, high=high
+        )

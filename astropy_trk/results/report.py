@@ -1,23 +1,20 @@
-"""The printed report of a fit. It evaluates the fit, and never makes another."""
+"""What a report says in words. It evaluates the fit, and never makes another."""
 
-from textwrap import fill
 from typing import Any
 
 import numpy as np
 
 from ..data.columns import name_rows
-from ..fitting.record import Fit, FitRecord
+from ..fitting.record import Fit
 from ..fitting.uncertainty import degrees_of_freedom
 from ..likelihood.tangent.solve import TangentSolution
-from ..parameters.groups import group_name
 from .alternatives import public_scale
+from .estimates import Estimate
+from .layout import Report
 from .rows import Rows
 
-__all__ = ["advice_lines", "fit_report", "rounded"]
+__all__ = ["advice_lines", "fit_report"]
 
-_WIDTH = 88
-# Beyond this many groups, their own parameters are summed up in a line.
-MOST_GROUPS = 12
 _POOR_P_VALUE = 0.01
 # A row is named if it alone moves a parameter by this many standard deviations.
 _INFLUENTIAL = 3.0
@@ -26,21 +23,7 @@ _FEW = 7
 _METHODS = {"tangent": "the tangent formula", "integral": "the integral"}
 
 
-def rounded(value: float, std: float) -> str:
-    """Format a value to the second digit of its uncertainty."""
-    if not (np.isfinite(value) and np.isfinite(std) and std > 0):
-        return f"{value:.6g}"
-    last = int(np.floor(np.log10(std))) - 1
-    first = int(np.floor(np.log10(abs(value)))) if value else last
-    # A value that its uncertainty dwarfs keeps two digits of its own.
-    last = first - 1 if first < last - 1 else last
-    first = max(first, last)
-    if -7 <= last <= 3:
-        return f"{round(value, -last):.{max(-last, 0)}f}"
-    return f"{value:.{min(first - last, 15)}e}"
-
-
-def fit_report(fit: Fit, rows: Rows, more: list[str]) -> str:
+def fit_report(fit: Fit, rows: Rows, estimates: list[Estimate], more: list[str]) -> Report:
     """Return a few lines that say what was fitted, what came out, and what to beware of."""
     record, data = fit.record, fit.record.data
     counts = {"limits": len(data) - data.detected.sum(), "left out": len(data.used) - len(data)}
@@ -62,8 +45,8 @@ def fit_report(fit: Fit, rows: Rows, more: list[str]) -> str:
         *more,
         *(f"Warning: {warning}" for warning in record.warnings),
     ]
-    wrapped = [fill(text, _WIDTH, subsequent_indent="  ") for text in paragraphs]
-    return "\n".join([title, *_parameter_lines(fit), *wrapped])
+    extremes = "from a to b" if len(data.names) == 2 else "over the extreme fits"
+    return Report(title, estimates, extremes, paragraphs)
 
 
 def advice_lines(fit: Fit) -> list[str]:
@@ -75,21 +58,6 @@ def advice_lines(fit: Fit) -> list[str]:
     if 0 < dof < _FEW and problem.slop.fitted.any():
         return [f"The scatter rests on only {dof:.3g} degrees of freedom, {remedy}"]
     return []
-
-
-def _crowded(record: FitRecord) -> dict[str, list[tuple[str, ...]]]:
-    """Return the cells that stand for the parameters of which too many groups have their own."""
-    labels = record.data.groups.names if record.data.groups else ()
-    found: dict[str, list[tuple[str, ...]]] = {}
-    for stem in record.options.separate if len(labels) > MOST_GROUPS else ():
-        names = [group_name(stem, label) for label in labels]
-        index = [record.index(name) for name in names]
-        std = np.nanmedian(record.stds[index]) if np.isfinite(record.stds[index]).any() else np.nan
-        ends = " to ".join(rounded(end, std) for end in np.sort(record.values[index])[[0, -1]])
-        remark = f"({len(labels)} values from {ends}, in result.parameters)"
-        found |= {name: [] for name in names}
-        found[names[0]] = [(f"{stem}[...]", "", "", str(record.unit(names[0]) or ""), remark)]
-    return found
 
 
 def _axes_lines(fit: Fit) -> list[str]:
@@ -118,45 +86,6 @@ def _shared_lines(fit: Fit) -> list[str]:
         if source.name is not None
     ]
     return [f"The uncertainties include the errors that rows share: {'; '.join(parts)}."]
-
-
-def _parameter_lines(fit: Fit) -> list[str]:
-    record, extremes, cells = fit.record, fit.solution.known_extremes(), []
-    if extremes is not None:
-        extremes = fit.solution.likelihood.parameters.values(extremes)
-    crowded = _crowded(fit.record)
-    for index, (parameter, value, std) in enumerate(
-        zip(record.parameters, record.values, record.stds)
-    ):
-        spread, remark = f"+/- {rounded(std, std)}" if np.isfinite(std) else "", ""
-        if parameter.state in ("fixed", "tied"):
-            remark = f"({parameter.state})"
-        elif parameter.name in record.limits:
-            low, high = record.limits[parameter.name]
-            remark = (
-                f"(> {low:.3g}, at 2 sigma)" if np.isinf(high) else f"(< {high:.3g}, at 2 sigma)"
-            )
-        elif parameter.block == "curve" and extremes is not None and len(record.data.names) == 2:
-            remark = f"({' to '.join(rounded(end, std) for end in extremes[index])} from a to b)"
-        elif parameter.block == "curve" and extremes is not None:
-            ends = (rounded(end, std) for end in np.sort(extremes[index])[[0, -1]])
-            remark = f"({' to '.join(ends)} over the extreme fits)"
-        if parameter.name in crowded:
-            cells += crowded[parameter.name]
-        elif parameter.block != "population":
-            cells.append(
-                (parameter.name, rounded(value, std), spread, str(parameter.unit or ""), remark)
-            )
-    widths = [max(map(len, column)) for column in zip(*cells)]
-    return [
-        "  "
-        + " ".join(
-            cell.rjust(width + 1) if place == 1 else cell.ljust(width)
-            for place, (cell, width) in enumerate(zip(row, widths))
-            if width
-        ).rstrip()
-        for row in cells
-    ]
 
 
 def _scale(scale: Any) -> str:

@@ -1,8 +1,8 @@
 """The result of a fit."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
-from html import escape
+from functools import cached_property, partial
+from importlib import import_module
 from typing import Any
 
 import cloudpickle
@@ -10,32 +10,60 @@ import numpy as np
 from astropy.modeling.core import Model
 from astropy.modeling.fitting import StandardDeviations
 from astropy.table import QTable, Table
+from astropy.uncertainty import Distribution
+from scipy import special
 
 from .._quiet import quietly
 from .._typing import Array
 from ..data.columns import difference_unit, with_unit
 from ..data.labels import Labels
-from ..data.logarithms import LN10
 from ..exceptions import FitWarning
-from ..fitting.group_fit import group_fit
+from ..fitting.intervals import profile_end
 from ..fitting.options import read_scale
 from ..fitting.record import Fit, FitRecord
+from ..fitting.simulation import as_fitted
 from ..likelihood.integral.solve import IntegralSolution
 from ..likelihood.shared.likelihood import SharedLikelihood
 from ..likelihood.tangent.solve import TangentSolution
 from ..modeling.astropy_private import attach_covariance
 from ..modeling.relation import Plane
+from ..storage.file import check_writable, write_tree
+from ..storage.values import unpack
 from .alternatives import alternative_columns, public_scale, scale_columns
 from .curve import FittedCurve
+from .estimates import (
+    LIMIT,
+    TOTAL,
+    Estimate,
+    gaussian_draws,
+    logarithmic,
+    quoted,
+    total_scatter,
+    undetected_slops,
+)
 from .groups import Models
+from .latex import latex_table
+from .layout import Report
+from .origins import Origin, stored
+from .predicted import input_columns, output_columns, probability
+from .prediction import normal_draws
 from .report import advice_lines, fit_report
 from .rows import Rows
+from .saving import result_from, tree_of
+from .simulated import simulated_table
+from .sketch import Sketch
 from .tables import NamedCovariance, column, make_table
 
-__all__ = ["FitResult"]
+__all__ = ["DISTRIBUTION_SIZE", "FitResult"]
 
 # The share of a standard deviation over which a derived quantity is differenced.
 _NUDGE = 0.02
+DISTRIBUTION_SIZE = 2**14
+_KINDS = {
+    "optimum": ("result", "FitResult"),
+    "sampler": ("sampled", "SamplerResult"),
+    "grid": ("grid", "GridResult"),
+}
 
 
 def _or_masked(value: float) -> Any:
@@ -53,12 +81,15 @@ class FitResult:
     the value of a parameter or slop, with its unit, and ``print(result)`` gives a short report.
     """
 
-    #: The fit itself, from which studies and plots work. The architecture page describes it.
-    fit: Fit
+    _origin: Origin
     _parts: tuple
+    # What a file calls this class.
+    _kind = "optimum"
 
-    def __init__(self, fit: Fit, *parts: Any) -> None:
-        vars(self).update(fit=fit, _parts=parts)
+    def __init__(self, origin: Fit | Origin, *parts: Any) -> None:
+        vars(self).update(
+            _origin=Origin(origin) if isinstance(origin, Fit) else origin, _parts=parts
+        )
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError("A result cannot be changed.")
@@ -68,14 +99,13 @@ class FitResult:
 
     def __reduce__(self) -> tuple:
         # Plain pickle rejects custom models and lambda ties.
-        return _unpickle, (type(self), cloudpickle.dumps((self.fit, *self._parts)))
+        return _unpickle, (type(self), cloudpickle.dumps((self._origin, *self._parts)))
 
-    @quietly
     def __repr__(self) -> str:
-        return fit_report(self.fit, self._rows, self._report_lines())
+        return self._layout.text()
 
     def _repr_html_(self) -> str:
-        return f"<pre>{escape(repr(self))}</pre>"
+        return self._layout.html()
 
     def __getitem__(self, name: str) -> Any:
         return with_unit(float(self.record.values[self.record.index(name)]), self.record.unit(name))
@@ -96,16 +126,66 @@ class FitResult:
             else with_unit(std, difference_unit(self.record.unit(name)))
         )
 
+    @quietly
+    def interval(self, name: str, sigma: float = 1) -> tuple[Any, Any]:
+        """Return the ends of a parameter's profile-likelihood interval, with its unit.
+
+        They are where -2 ln L has risen by ``sigma**2``, with all else fitted again, as in MINOS.
+        An end is the parameter's bound if that comes first, and infinite if the data give none.
+        """
+        probability(sigma)
+        record = self.record
+        if record.parameters[record.index(name)].state == "fixed":
+            raise ValueError(f"{name} is fixed, so it has no interval.")
+        if not record.converged:
+            raise ValueError("This fit did not converge, so it has no intervals.")
+        low, high = (
+            with_unit(profile_end(*self._origin.whole(name), side, sigma), record.unit(name))
+            for side in (-1, 1)
+        )
+        return low, high
+
+    @quietly
+    def distribution(self, name: str) -> Any:
+        """Return one parameter as an `astropy.uncertainty.Distribution`, for derived quantities.
+
+        All are in the same order, so arithmetic on several keeps their correlations. They are
+        drawn from the posterior if there is one, and otherwise from the fit's covariance.
+        """
+        return Distribution(with_unit(self._draws(name).copy(), self.record.unit(name)))
+
+    @property
+    def total_scatter(self) -> Any:
+        """The intrinsic scatter along the output, from the slop on every axis, with its unit.
+
+        On a curve, and over groups, it is the root mean square over the rows.
+        """
+        return with_unit(self._total[0], self.record.data.width_units[-1])
+
+    @property
+    def total_scatter_std(self) -> Any:
+        """The standard deviation of `total_scatter`, masked if it has none."""
+        std = self._total[1]
+        return with_unit(std, self.record.data.width_units[-1]) if std > 0 else np.ma.masked
+
+    @property
+    def fit(self) -> Fit:
+        """The fit itself, from which studies work. The architecture page describes it."""
+        return self._origin.fit
+
     @property
     def record(self) -> FitRecord:
         """The data, options and answer, as plain arrays."""
-        return self.fit.record
+        return self._origin.record
 
     @cached_property
-    def curve(self) -> FittedCurve:
+    def curve(self) -> FittedCurve | Sketch:
         """The fitted curve, its slopes and its envelopes, on plain arrays along the fitted axes."""
         self._check_single("curve")
-        return FittedCurve(self.fit)
+        origin = self._origin
+        if "model" in origin.missing:
+            return Sketch(unpack(origin.findings["sketch"]), partial(origin.require, "model"))
+        return self._curve
 
     @property
     def model(self) -> Model:
@@ -124,8 +204,7 @@ class FitResult:
         """
         return self._part(self._labels.position(label))
 
-    @property
-    @quietly
+    @stored
     def systematics(self) -> Table:
         """A row for each number of the ``systematics``: ``name``, ``label``, ``value`` and ``std``.
 
@@ -183,7 +262,7 @@ class FitResult:
         free = [parameter.name for parameter in self.record.shown if parameter.state == "free"]
         return self._covariance_of([name for name in free if self.std(name) is not np.ma.masked])
 
-    @property
+    @stored
     def parameters(self) -> Table:
         """A row a parameter or slop: ``name``, ``value``, ``std``, ``unit`` and ``fixed``."""
         record = self.record
@@ -197,8 +276,7 @@ class FitResult:
         }
         return make_table(columns | self._posterior_columns(), self.statistic, Table)
 
-    @property
-    @quietly
+    @stored
     def summary(self) -> QTable:
         """One row, made for `~astropy.table.vstack`: each value and its ``_std``, and more."""
         record, rows, columns = self.record, self._rows, {}
@@ -217,8 +295,7 @@ class FitResult:
         }
         return make_table(columns | self._summary_columns(), self.statistic)
 
-    @property
-    @quietly
+    @stored
     def points(self) -> QTable:
         """A row for each input row, with its tangent point, ``residual``, ``pull`` and ``used``.
 
@@ -231,8 +308,7 @@ class FitResult:
         """
         return make_table(self._rows.columns(), self.statistic)
 
-    @cached_property
-    @quietly
+    @stored
     def minus2lnl(self) -> float:
         """-2 ln L at the best fit, in the data's units, without priors or constants."""
         return self.fit.solution.likelihood.minus2lnl(self.fit.solution.params)
@@ -242,40 +318,35 @@ class FitResult:
         """The least chi-squared from the error bars alone, masked if a detection has none."""
         return _or_masked(self.record.chi2)
 
-    @property
+    @stored
     def dof(self) -> float:
         """The (effective) number of detections, less the model's free parameters."""
         return self._rows.dof
 
-    @property
-    @quietly
+    @stored
     def p_value(self) -> Any:
         """The chance of so large a `chi2`, if the error bars explained all the scatter."""
         return _or_masked(self._rows.p_value)
 
-    @property
-    @quietly
+    @stored
     def scale(self) -> Any:
         """The fit's scale, in x/y, or None. With more inputs, one for each axis but the first."""
         return public_scale(self.fit, self.fit.solution.scales)
 
-    @property
-    @quietly
+    @stored
     def scale_limits(self) -> Any:
         """The scales (a, b), or None. With more inputs, the scales of each extreme fit."""
         solution = self.fit.solution.pooled
         limits = solution.scale_limits() if isinstance(solution, TangentSolution) else None
         return limits and tuple(public_scale(self.fit, factors) for factors in limits)
 
-    @property
-    @quietly
+    @stored
     def r2_trk(self) -> float | None:
         """R²_TRK between the fit at the optimum scale and the extreme fits, or None."""
         solution = self.fit.solution.pooled
         return solution.r2_trk() if isinstance(solution, TangentSolution) else None
 
-    @property
-    @quietly
+    @stored
     def extremes(self) -> QTable:
         """The best fit among those with all the slop on one axis, which span where it may lie.
 
@@ -310,15 +381,14 @@ class FitResult:
             raise ValueError("shares must lie between 0 and 1.")
         return make_table(alternative_columns(self.fit, solution.fits_at(shares)), self.statistic)
 
-    @property
-    @quietly
+    @stored
     def pivot(self) -> Any:
         """The x at which a line's slope and height are uncorrelated. None for other fits."""
         start, data = self.fit.solution.problem.start, self.record.data
         if not isinstance(start.relation, Plane) or len(data.names) > 2 or data.groups:
             return None
         centre, unit = start.scaling.centre[0], start.scaling.unit[0]
-        deviations = self._deviations(np.array([[centre, centre + unit]]))
+        deviations = self._curve.deviations(np.array([[centre, centre + unit]]))
         covariance = deviations.T @ deviations
         shared = covariance[0, 1] - covariance[0, 0]
         variance = covariance[1, 1] - covariance[0, 1] - shared
@@ -328,13 +398,20 @@ class FitResult:
         return with_unit(float(pivot), data.as_given.units[0])
 
     @quietly
-    def predict(self, *inputs: Any, group: Any = None) -> QTable:
-        """Return the curve at new inputs.
+    def predict(
+        self, *inputs: Any, x_err: Any = None, sigma: float = 1, group: Any = None
+    ) -> QTable:
+        """Return the curve at new inputs, and the range in which a new object's true output lies.
 
         Parameters
         ----------
         *inputs : array-like or `~astropy.units.Quantity`
             One for each input of the model. Bare numbers are in the unit of the fitted data.
+        x_err : array-like or `~astropy.units.Quantity`, optional
+            With it, the inputs are measurements with these standard deviations, of objects from
+            the population that was fitted. With several inputs it holds an entry for each.
+        sigma : float, optional
+            The intervals hold as much probability as this many standard deviations of a Gaussian.
         group : optional
             In a fit of groups, the label of the one whose curve and slop to use.
 
@@ -342,24 +419,113 @@ class FitResult:
         -------
         `~astropy.table.QTable`
             The inputs; the curve, as ``y``; its standard deviation, ``y_std``; and ``slop``, the
-            standard deviation along y of true values about it. With two inputs, ``y`` is ``z``.
-            If the fit is in the logarithm of y, ``slop`` is in dex and the rest are linear.
+            standard deviation along y of true values about it. ``predictive_lower`` and
+            ``predictive_upper`` bound the true y of a new object, with equal probability on each
+            side, and ``predictive_median`` is the value to quote for it. They include the
+            parameters' uncertainty, the slop and ``x_err``. A sampler adds ``y_lower`` and
+            ``y_upper``, which bound the curve. With two inputs, ``y`` is ``z``. If the fit is in
+            the logarithm of y, ``slop`` is in dex and the rest are linear.
         """
         if group is not None:
-            return self.group(group).predict(*inputs)
-        data, at = self.record.data, self.curve.read(inputs)
-        values = [data.in_given_units(i, v) for i, v in enumerate([*at, self.curve.heights(at)[0]])]
-        given, stds = data.as_given, np.linalg.norm(self._deviations(at), axis=0)
-        columns = {name: column(v, unit) for name, v, unit in zip(data.names, values, given.units)}
-        stds = stds * LN10 * values[-1] if len(at) in data.log_axes else stds
-        columns[f"{data.names[-1]}_std"] = column(stds, given.width_units[-1])
-        columns["slop"] = column(self.curve.slop(at), data.width_units[-1])
+            return self.group(group).predict(*inputs, x_err=x_err, sigma=sigma)
+        self._origin.require(*["selection"] * (x_err is not None))
+        columns = output_columns(self._curve, self.record.data, inputs, x_err, sigma)
         return make_table(columns, self.statistic)
+
+    @quietly
+    def predict_x(
+        self, y: Any, y_err: Any = None, *, sigma: float = 1, group: Any = None
+    ) -> QTable:
+        """Return the range in which a new object's true x lies, given its measured y.
+
+        The object is taken to come from the population that was fitted, so the answer lies nearer
+        the middle of the data than inverting the curve would put it.
+
+        Parameters
+        ----------
+        y, y_err : array-like or `~astropy.units.Quantity`
+            The measurements and their standard deviations. Without ``y_err`` they are exact.
+        sigma, group : optional
+            As in `predict`.
+
+        Returns
+        -------
+        `~astropy.table.QTable`
+            ``y``; the median, as ``x``; and ``predictive_lower`` and ``predictive_upper``. Where
+            the curve has that y in several places, the interval spans those that are likely.
+        """
+        if group is not None:
+            return self.group(group).predict_x(y, y_err, sigma=sigma)
+        self._origin.require("selection")
+        return make_table(
+            input_columns(self._curve, self.record.data, y, y_err, sigma), self.statistic
+        )
+
+    @quietly
+    def simulate(self, seed: Any = None) -> QTable:
+        """Return a table like the data, drawn from the fit or from one sample of its posterior.
+
+        It has a row for each of yours, with the same error bars, groups and shared errors, and is
+        drawn through the same limits and selection. The columns are named as the fitters'
+        arguments are. ``seed`` is anything that `numpy.random.default_rng` takes.
+        """
+        random = np.random.default_rng(seed)
+        self._origin.require("model", "selection")
+        try:
+            scenario = as_fitted(self._origin.fitted_curve, self._likely_vector(random))
+        except ValueError as error:
+            raise ValueError(f"This fit's slop cannot be simulated: {error}.") from None
+        return simulated_table(scenario.draw(random), self.statistic)
+
+    def to_latex(self, symbols: Mapping[str, str] | None = None) -> str:
+        r"""Return the parameters as a LaTeX ``tabular``, with the numbers that the report gives.
+
+        ``symbols`` maps names to what the table calls them, as in ``{"slope": r"$\alpha$"}``.
+        What lies between dollar signs is mathematics, and other text is escaped.
+        """
+        return latex_table(self._layout, symbols, self.record.data.names[-1])
+
+    @quietly
+    def write(self, path: Any, overwrite: bool = False) -> None:
+        """Save the whole result in an ASDF file, which `read` opens.
+
+        The file appears whole or not at all. One that exists is replaced only with ``overwrite``.
+        """
+        check_writable(path, overwrite)
+        write_tree(tree_of(self), path, overwrite)
+
+    @classmethod
+    @quietly
+    def read(
+        cls, path: Any, model: Model | None = None, *, priors: Any = None, selection: Any = None
+    ) -> "FitResult":
+        """Open a result that `write` saved, as the kind that it was.
+
+        A file holds no code, and reading it runs none. The report, tables and figures work without
+        it. Anything else that needs it says which of these to pass.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file.
+        model : `~astropy.modeling.Model`, optional
+            The model that was fitted, if it is your own or has ties. Its values do not matter, and
+            it is checked against the stored curve.
+        priors : optional
+            The fitter's ``priors``, unless they were all scipy's distributions.
+        selection : callable, optional
+            The ``selection``, if it was a function.
+        """
+        kinds = {
+            kind: getattr(import_module(f".{module}", __package__), name)
+            for kind, (module, name) in _KINDS.items()
+        }
+        return result_from(path, kinds, model=model, priors=priors, selection=selection)
 
     def write_model(self, target: "Model | None") -> Model:
         """Write the fit into ``target``, a model like the one that was fitted, or into a copy."""
         self._check_single("model")
-        function = self.fit.function
+        function = self._origin.function
         model = function.fitted(self.record.values[: len(function.names)], target)
         parameters = [getattr(model, name) for name in function.names]
         names = [n for n, p in zip(function.names, parameters) if not (p.fixed or p.tied)]
@@ -390,7 +556,84 @@ class FitResult:
 
     @cached_property
     def _rows(self) -> Rows:
-        return Rows(self.fit)
+        return Rows(self._origin.fitted_curve)
+
+    @cached_property
+    def _curve(self) -> FittedCurve:
+        self._check_single("curve")
+        return FittedCurve(self._origin.fitted_curve)
+
+    @stored
+    def _pulls(self) -> Array:
+        """The pull of every fitted row, limits included."""
+        return self._rows.pulls
+
+    @stored
+    def _logarithmic(self) -> list[str]:
+        return logarithmic(self._origin.fitted_curve)
+
+    @stored
+    def _total(self) -> tuple[float, float]:
+        fit = self._origin.fitted_curve
+        function = total_scatter(fit)
+        return float(function(fit.solution.params[None])[0]), float(
+            np.linalg.norm(self._spread(function)[1])
+        )
+
+    @cached_property
+    def _layout(self) -> Report:
+        title, estimates, *rest = self._report
+        return Report(title, [Estimate(*own) for own in estimates], *rest)
+
+    @stored
+    def _report(self) -> Report:
+        if "_layout" in vars(self):
+            return self._layout
+        fit = self._origin.fitted_curve
+        unseen, estimates = undetected_slops(fit), []
+        for own in quoted(fit):
+            end = self._upper_limit(own.name, LIMIT[0]) if own.name in unseen else np.nan
+            limit = own._replace(kind="below", low=end, high=end, level=f"{LIMIT[0]:.0%}")
+            estimates.append(limit if 0 < end < np.inf else self._quoted(own))
+        slops = [p for p in fit.record.parameters if p.block == "slop"]
+        is_beside = any(not p.name.startswith(f"slop_{fit.record.data.names[-1]}") for p in slops)
+        if is_beside and any(p.name not in unseen for p in slops):
+            total = Estimate(TOTAL, np.nan, fit.record.data.width_units[-1], "")
+            estimates.append(self._derived(total, total_scatter(fit)))
+        return fit_report(fit, self._rows, estimates, self._report_lines())
+
+    def _quoted(self, best: Estimate) -> Estimate:
+        return best
+
+    def _derived(self, best: Estimate, function: Callable[[Array], Array]) -> Estimate:
+        value, deviations = self._spread(function)
+        std = float(np.linalg.norm(deviations)) or np.nan
+        return best._replace(
+            value=float(value), kind="std" * (std > 0), low=value - std, high=value + std
+        )
+
+    def _upper_limit(self, name: str, level: float) -> float:
+        return profile_end(self.fit, name, 1, float(special.ndtri(level)))
+
+    def _draws(self, name: str) -> Array:
+        return gaussian_draws(
+            self.record, self._origin.factors, name, name in self._logarithmic, self._deviates
+        )
+
+    @cached_property
+    def _deviates(self) -> Array:
+        size = self._origin.factors.shape[1]
+        return normal_draws(DISTRIBUTION_SIZE, max(size, 1))[:, :size]
+
+    def _likely_vector(self, random: np.random.Generator) -> Array | None:
+        return None
+
+    def _pack_parts(self) -> dict[str, Any]:
+        return {}
+
+    @staticmethod
+    def _unpack_parts(tree: Mapping[str, Any]) -> tuple:
+        return ()
 
     @property
     def _labels(self) -> Labels:
@@ -407,7 +650,7 @@ class FitResult:
             )
 
     def _part(self, number: int) -> "FitResult":
-        return FitResult(group_fit(self.fit, number))
+        return FitResult(self._origin.group(number))
 
     @quietly
     def _model_of(self, label: Any) -> Model:
@@ -415,8 +658,8 @@ class FitResult:
 
     def _spread(self, function: Callable[[Array], Array]) -> tuple[Array, Array]:
         """Return a function of the vectors at the fit, and F such that its covariance is F'F."""
-        solution = self.fit.solution
-        moves = _NUDGE * np.nan_to_num(np.vstack([0 * solution.params, self.fit.root]))
+        solution, root = self._origin.fitted_curve.solution, self._origin.fitted_curve.root
+        moves = _NUDGE * np.nan_to_num(np.vstack([0 * solution.params, root]))
         values = function(
             np.clip(solution.params + moves, solution.posterior.lower, solution.posterior.upper)
         )
@@ -426,10 +669,6 @@ class FitResult:
         index = [self.record.index(name) for name in names]
         return NamedCovariance(self.record.covariance[index][:, index], names)
 
-    def _deviations(self, inputs: Array) -> Array:
-        """Return F, with a column an input, such that the curve's covariance is F'F."""
-        return self.curve.deviations(inputs)
-
     def _posterior_columns(self) -> dict[str, Any]:
         return {}
 
@@ -437,4 +676,4 @@ class FitResult:
         return {}
 
     def _report_lines(self) -> list[str]:
-        return advice_lines(self.fit)
+        return advice_lines(self._origin.fitted_curve)

@@ -1,6 +1,6 @@
 """What a fit says about each row, and about how well the error bars explain them."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from ..fitting.group_fit import group_fit
 from ..fitting.record import Fit
 from ..likelihood.residuals import limit_sides
 from ..modeling.relation import Curve
-from .tables import column
+from .tables import column, row_column
 
 __all__ = ["Rows"]
 
@@ -33,7 +33,7 @@ class Rows:
         self._likelihood, self._params = fit.solution.likelihood, fit.solution.params[None]
 
     @cached_property
-    def _pulls(self) -> Array:
+    def pulls(self) -> Array:
         return self._likelihood.pulls(self._params)[0]
 
     @cached_property
@@ -97,7 +97,7 @@ class Rows:
     def _tail_weights(self) -> Any:
         if "tails" not in self._likelihood.parameters:
             return 1.0
-        return 1 / (1 + self._pulls**2 / self._fit.record.values[self._fit.record.index("tails")])
+        return 1 / (1 + self.pulls**2 / self._fit.record.values[self._fit.record.index("tails")])
 
     @property
     def dof(self) -> float:
@@ -113,28 +113,20 @@ class Rows:
 
     def implausible(self) -> Array:
         """Return the user's rows that Gaussian tails cannot account for."""
-        surprise, points = np.abs(self._pulls), self._likelihood.points
+        surprise, points = np.abs(self.pulls), self._likelihood.points
         if points.limit is not None:
             # A limit counts only on the side that it forbids.
             sides = limit_sides(self._likelihood.tangents(self._params)[1].normal, points)
-            surprise = np.where(points.is_detection, surprise, -np.ravel(sides) * self._pulls)
+            surprise = np.where(points.is_detection, surprise, -np.ravel(sides) * self.pulls)
         return self._data.rows[surprise > -special.ndtri(_FALSE_ALARM / 2 / len(points))]
 
     def columns(self) -> dict[str, Any]:
         data, likelihood = self._data, self._likelihood
-
-        def per_row(values: Array, unit: Any = None) -> Any:
-            full = np.full(len(data.used), np.nan)
-            full[data.used] = values
-            return column(full, unit)
-
+        per_row = partial(row_column, data)
         given = data.as_given
         columns = {n: column(v, u) for n, v, u in zip(data.names, given.all_values, given.units)}
         if data.groups is not None:
-            columns["group"] = MaskedColumn(
-                np.zeros(len(data.used), np.array(data.groups.names).dtype), mask=True
-            )
-            columns["group"][data.used] = np.array(data.groups.names)[data.groups.index]
+            columns["group"] = MaskedColumn(per_row(np.array(data.groups.names)[data.groups.index]))
         offsets = likelihood.points.coords - likelihood.positions(self._params)[:, 0]
         positions = data.values - offsets * likelihood.problem.start.scaling.unit[:, None]
         for axis, (name, values, unit) in enumerate(zip(data.names, positions, given.units)):
@@ -143,7 +135,7 @@ class Rows:
         if len(data.names) - 1 in data.log_axes:
             residuals = -given.values[-1] * np.expm1(-LN10 * residuals)
         columns["residual"] = per_row(residuals, given.width_units[-1])
-        columns["pull"] = per_row(np.where(data.detected, self._pulls, np.nan))
+        columns["pull"] = per_row(np.where(data.detected, self.pulls, np.nan))
         columns["influence"] = per_row(self.influence)
         if "tails" in likelihood.parameters:
             columns["tail_weight"] = per_row(np.where(data.detected, self._tail_weights, np.nan))

@@ -1,31 +1,32 @@
 """The result of sampling a posterior."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from astropy.modeling.core import Model
 from astropy.table import QTable
-from astropy.uncertainty import Distribution
 from scipy.ndimage import gaussian_filter1d
 
 from .._quiet import quietly
 from .._typing import Array
-from ..fitting.group_fit import group_fit, whole_names
+from ..fitting.group_fit import whole_names
+from ..parameters.vectors import vectors_of
 from ..sampling.driver import Samples
-from .posterior import PosteriorResult, probability
+from ..storage.values import pack, unpack
+from .arviz import inference_data
+from .curve import SampledCurve, thinned
+from .estimates import Estimate
+from .posterior import PosteriorResult
+from .predicted import probability
 from .tables import column, make_table
 
 __all__ = ["SamplerResult"]
 
-_MAX_CURVES, _FEW_CURVES = 8000, 1000
-_INPUTS_AT_ONCE = 250
+_FEW_CURVES = 1000
 _MODE_BINS = 512
-
-
-def _thinned(params: Array, count: int = _MAX_CURVES) -> Array:
-    return params[np.linspace(0, len(params) - 1, min(len(params), count)).astype(int)]
 
 
 def _shortest(ordered: Array, mass: float) -> tuple[float, float]:
@@ -38,10 +39,14 @@ def _shortest(ordered: Array, mass: float) -> tuple[float, float]:
 class SamplerResult(PosteriorResult):
     """What `~astropy_trk.BayesianSampler` found: a `~astropy_trk.FitResult`, and the samples.
 
-    Values are those of the best fit. Standard deviations, the covariance, the pivot and the
-    uncertainty in `predict` come from the samples. Where tails are so heavy that they would swamp
-    these, as for a line through very few points, the outer 5% are left out, and the report says so.
+    The report and `to_latex` give each median with its 68% highest-density interval.
+    ``result[name]`` and the model are the best fit. Standard deviations, the covariance, the pivot
+    and the uncertainty in `predict` come from the samples. Where tails are so heavy that they would
+    swamp these, as for a line through very few points, the outer 5% are left out, and the report
+    says so.
     """
+
+    _kind = "sampler"
 
     @property
     def samples(self) -> QTable:
@@ -65,57 +70,32 @@ class SamplerResult(PosteriorResult):
         """Return one parameter's samples as a (steps, walkers) array, with its unit."""
         return self._in_unit(name, self._draws(name).reshape(self._samples.chains.shape[1:]).copy())
 
-    def distribution(self, name: str) -> Any:
-        """Return one parameter as an `astropy.uncertainty.Distribution`.
+    @property
+    def log_evidence(self) -> float | None:
+        """The natural log of the marginal likelihood, as a density in the data's units.
 
-        All are in the same order, so arithmetic on several keeps their correlations.
+        It is None unless every free parameter and slop has a proper prior: a distribution, or two
+        bounds. A joint prior's normalisation is unknown, so gives None.
         """
-        return Distribution(self._in_unit(name, self._draws(name).copy()))
+        return self._samples.log_evidence
+
+    @property
+    def log_evidence_std(self) -> float | None:
+        """The Monte Carlo error of `log_evidence`."""
+        return self._samples.log_evidence_std
 
     @quietly
-    def predict(self, *inputs: Any, sigma: float = 1, group: Any = None) -> QTable:
-        """Return the curve at new inputs, with its credible and predictive bands.
+    def to_arviz(self) -> Any:
+        """Return the chains as an ``arviz.InferenceData``, with each row's log likelihood.
 
-        Parameters
-        ----------
-        *inputs : array-like or `~astropy.units.Quantity`
-            One for each input of the model. Bare numbers are in the unit of the fitted data.
-        sigma : float, optional
-            The bands hold as much probability as this many standard deviations of a Gaussian.
-        group : optional
-            In a fit of groups, the label of the one whose curve and slop to use.
-
-        Returns
-        -------
-        `~astropy.table.QTable`
-            The columns of `FitResult.predict <astropy_trk.FitResult.predict>`. ``y_lower`` and
-            ``y_upper`` bound the curve. ``predictive_lower`` and ``predictive_upper`` bound the
-            true value of a new point, with its slop and no error bar. Both
-            bands leave equal probability on each side.
+        Each walker is a chain, and the values are in the units that ``parameters`` lists. Rows
+        that share errors have no likelihoods of their own, so then there is only the posterior.
         """
-        if group is not None:
-            return self._part(self._labels.position(group)).predict(*inputs, sigma=sigma)
-        table, data, at = super().predict(*inputs), self.record.data, self.curve.read(inputs)
-        params = _thinned(self._samples.params)
-        tails = 0.5 + np.array([-0.5, 0.5]) * probability(sigma)
-        # The same deviates at every input keep the band smooth.
-        deviates = np.random.default_rng(0).standard_normal((len(data.names), len(params), 1))
-        bands = []
-        for part in np.array_split(at, -(-at.shape[1] // _INPUTS_AT_ONCE), axis=1):
-            heights = self.curve.heights(part, params)
-            new = np.concatenate(
-                [self.curve.scattered(part, params, sign * deviates) for sign in (1, -1)]
-            )
-            new = np.where(np.isnan(new), np.tile(heights, (2, 1)), new)
-            bands.append(
-                np.concatenate([np.quantile(values, tails, axis=0) for values in (heights, new)])
-            )
-        labels = [
-            f"{stem}_{end}" for stem in (data.names[-1], "predictive") for end in ("lower", "upper")
-        ]
-        for label, values in zip(labels, np.concatenate(bands, axis=1)):
-            table[label] = column(data.in_given_units(-1, values), data.as_given.units[-1])
-        return table
+        names = [p.name for p in self.record.shown if p.name in self._marginal_names]
+        chains = {name: self._draws(name).reshape(self._samples.chains.shape[1:]) for name in names}
+        if self.record.data.shared is not None:
+            return inference_data(self.record, chains, None, None)
+        return inference_data(self.record, chains, self.fit.solution, self._vectors)
 
     @property
     def _samples(self) -> Samples:
@@ -125,17 +105,72 @@ class SamplerResult(PosteriorResult):
     def _marginal_names(self) -> list[str]:
         return self._samples.names
 
+    @cached_property
+    def _vectors(self) -> Array:
+        """The samples as the likelihood's vectors, which a file does not hold."""
+        samples = self._samples
+        if samples.params is not None:
+            return samples.params
+        solution = self._origin.fitted_curve.solution
+        parameters, named = (
+            solution.likelihood.parameters,
+            {n: self._draws(n) for n in samples.names},
+        )
+        vectors = vectors_of(parameters, solution.params, named)
+        if np.shape(samples.population) == vectors[:, parameters["population"]].shape:
+            vectors[:, parameters["population"]] = samples.population
+        return vectors
+
+    @cached_property
+    def _curve(self) -> SampledCurve:
+        self._check_single("curve")
+        return SampledCurve(self._origin.fitted_curve, self._vectors, self._samples.core)
+
     def _part(self, number: int) -> "SamplerResult":
-        fit, samples = group_fit(self.fit, number), self._samples
+        origin, samples = self._origin.group(number), self._samples
         known = {name: place for place, name in enumerate(samples.names)}
-        names = dict(zip(fit.record.names, whole_names(self.fit, number, fit.record.names)))
-        rows = {own: known[name] for own, name in names.items() if name in known}
-        params = samples.params[:, self.fit.solution.likelihood.parameters.part(number)[1]]
-        chains = samples.chains[[*rows.values()]]
-        return SamplerResult(fit, replace(samples, params=params, names=[*rows], chains=chains))
+        names = zip(origin.record.names, whole_names(self.record, number, origin.record.names))
+        rows = {own: known[name] for own, name in names if name in known}
+        part = replace(
+            samples,
+            names=[*rows],
+            chains=samples.chains[[*rows.values()]],
+            log_evidence=None,
+            log_evidence_std=None,
+        )
+        if samples.params is not None:
+            places = self.fit.solution.likelihood.parameters.part(number)[1]
+            part = replace(part, params=samples.params[:, places])
+        return SamplerResult(origin, part)
+
+    def _pack_parts(self) -> dict[str, Any]:
+        population = self._vectors[:, self.fit.solution.likelihood.parameters["population"]]
+        samples = replace(self._samples, params=None, population=population)
+        return {
+            "samples": {
+                own.name: pack(getattr(samples, own.name))
+                for own in fields(samples)
+                if own.name != "params"
+            }
+        }
+
+    @staticmethod
+    def _unpack_parts(tree: Mapping[str, Any]) -> tuple:
+        return (Samples(None, **{name: unpack(value) for name, value in tree["samples"].items()}),)
+
+    def _likely_vector(self, random: np.random.Generator) -> Array:
+        return random.choice(self._vectors)
+
+    def _quoted(self, best: Estimate) -> Estimate:
+        return self._marginal_estimate(best)
+
+    def _derived(self, best: Estimate, function: Callable[[Array], Array]) -> Estimate:
+        draws = np.sort(function(thinned(self._vectors, 2 * _FEW_CURVES)))
+        low, high = _shortest(draws, probability(1))
+        return best._replace(value=float(np.median(draws)), kind="interval", low=low, high=high)
 
     def _spread(self, function: Callable[[Array], Array]) -> tuple[Array, Array]:
-        values = function(_thinned(self._samples.params, _FEW_CURVES))
+        values = function(thinned(self._vectors, _FEW_CURVES))
         return values.mean(axis=0), (values - values.mean(axis=0)) / np.sqrt(len(values))
 
     def _draws(self, name: str) -> Array:
@@ -144,8 +179,8 @@ class SamplerResult(PosteriorResult):
     def _interval(self, name: str, mass: float) -> tuple[float, float]:
         return _shortest(np.sort(self._draws(name)), mass)
 
-    def _median(self, name: str) -> float:
-        return float(np.median(self._draws(name)))
+    def _quantile(self, name: str, level: float) -> float:
+        return float(np.quantile(self._draws(name), level))
 
     def _mode(self, name: str) -> float:
         """Return the peak of a kernel density estimate, reflected at the ends of the samples."""
@@ -158,10 +193,6 @@ class SamplerResult(PosteriorResult):
         smooth = gaussian_filter1d(counts.astype(float), max(width / edges[1], 1.0), mode="reflect")
         return float(low + edges[smooth.argmax()] + edges[1] / 2)
 
-    def _deviations(self, inputs: Array) -> Array:
-        heights = self.curve.heights(inputs, _thinned(self._samples.params[self._samples.core]))
-        return (heights - heights.mean(axis=0)) / np.sqrt(max(len(heights) - 1, 1))
-
     def write_model(self, target: "Model | None") -> Model:
         """Write the fit into ``target`` or a copy, with each parameter's samples."""
         model = super().write_model(target)
@@ -170,17 +201,24 @@ class SamplerResult(PosteriorResult):
         return model
 
     def _summary_columns(self) -> dict[str, Any]:
-        return {"ess": [self.ess], "rhat": column(self.rhat), "seed": [self._samples.seed]}
+        columns = {"ess": [self.ess], "rhat": column(self.rhat), "seed": [self._samples.seed]}
+        names = ("log_evidence", "log_evidence_std") * (self.log_evidence is not None)
+        return columns | {name: column(getattr(self, name)) for name in names}
 
     def _report_lines(self) -> list[str]:
         samples = self._samples
-        line = f"{len(samples.params)} samples, worth {self.ess:.0f} independent ones"
+        line = "Values are medians, with 68% highest-density intervals, from "
+        line += f"{len(samples.core)} samples, worth {self.ess:.0f} independent ones"
         line += f"; R-hat = {self.rhat:.3f}; seed {samples.seed}."
         if samples.has_angle_prior:
             line += " The prior on the slope is uniform in angle."
         if not samples.core.all():
-            line += " The tails are too heavy for a standard deviation, so those given are of the"
-            line += " central 95% of the samples: quote the intervals."
+            line += " The tails are too heavy for a standard deviation, so result.std is that of"
+            line += " the central 95% of the samples: quote the intervals."
         if samples.n_modes > 1:
             line += f" The posterior has {samples.n_modes} peaks, so look at the corner plot."
-        return [self._interval_line(), line]
+        if self.log_evidence is not None:
+            line += f" ln(evidence) = {self.log_evidence:.2f} +/- {self.log_evidence_std:.2f}."
+            if self.statistic == "trk" and self.method == "tangent" and self.scale is not None:
+                line += " It holds at this scale alone: to compare models, pass method='integral'."
+        return [line]

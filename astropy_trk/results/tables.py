@@ -11,10 +11,11 @@ from astropy.table import MaskedColumn, QTable
 from astropy.utils.masked import Masked
 
 from ..data.columns import with_unit
+from ..data.dataset import Dataset
 
-__all__ = ["NamedCovariance", "column", "make_table"]
+__all__ = ["VERSION", "NamedCovariance", "column", "make_table", "row_column"]
 
-_VERSION = version("astropy_trk")
+VERSION = version("astropy_trk")
 
 
 class NamedCovariance(Covariance):
@@ -40,6 +41,20 @@ def column(values: Any, unit: Any = None) -> Any:
     return Masked(with_unit(values, unit), mask=missing)
 
 
+def row_column(data: Dataset, values: Any, unit: Any = None) -> Any:
+    """Return a column with a row for each of the user's, masked where that was not fitted."""
+    values = np.asarray(values)
+    full = (
+        np.full(len(data.used), np.nan)
+        if values.dtype.kind == "f"
+        else np.zeros(len(data.used), values.dtype)
+    )
+    full[data.used] = values
+    if values.dtype.kind == "f":
+        return column(full, unit)
+    return full if data.used.all() else MaskedColumn(full, mask=~data.used)
+
+
 def make_table(columns: Mapping[str, Any], statistic: str, kind: type = QTable) -> Any:
     """Return a table whose meta is FITS-safe, and the same for every fit, so that tables stack."""
-    return kind(dict(columns), meta={"STATNAME": statistic, "VERSION": _VERSION})
+    return kind(dict(columns), meta={"STATNAME": statistic, "VERSION": VERSION})

@@ -1,7 +1,7 @@
 """Run emcee until its chains have converged."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import emcee
@@ -36,6 +36,8 @@ class Chains:
     rhat: Array
     converged: bool
     interrupted: bool
+    # What the moves were drawn from, which resembles the posterior.
+    proposal: Proposal | None = None
 
 
 class _Independent:
@@ -114,7 +116,7 @@ def run_chains(
             if finished or not may_stop or max_steps < 2 * _FIRST_LENGTH:
                 break
             warm_up.learn(chains.positions.reshape(-1, size))
-    return chains
+    return replace(chains, proposal=warm_up.proposal)
 
 
 def _extend(

@@ -12,6 +12,7 @@ from ..optimize.newton import Minima
 from ..parameters.angle_prior import AnglePrior
 from ..parameters.transforms import Followers, Transform
 from .chains import run_chains
+from .evidence import has_evidence, log_evidence
 from .modes import find_modes, laplace_draws
 from .proposal import Proposal
 
@@ -34,7 +35,8 @@ _PROBES = np.array([30.0, 1e3, 1e5])
 @dataclass(frozen=True)
 class Samples:
     # (samples, n) parameter vectors, and (names, steps, walkers) values of the varying names.
-    params: Array
+    # A file holds no vectors, but only their ``population`` part.
+    params: Array | None
     names: list[str]
     chains: Array
     # The samples from which moments are taken: all, unless the tails are too heavy to have any.
@@ -51,6 +53,9 @@ class Samples:
     n_modes: int
     has_higher_peak: bool
     has_angle_prior: bool
+    log_evidence: float | None = None
+    log_evidence_std: float | None = None
+    population: Array | None = None
 
 
 def sample_posterior(
@@ -74,7 +79,8 @@ def sample_posterior(
     likelihood, parameters = solution.likelihood, solution.likelihood.parameters
     points = solution.problem.points
     modes = find_modes(solution, random)
-    followers = _followers(solution, modes)
+    wants_evidence = has_evidence(solution)
+    followers = None if wants_evidence else _followers(solution, modes)
     unwatched = {p.name for p in parameters.named if p.block == "population" and followers}
     names = [name for name in parameters.free_names if name not in unwatched]
     clouds = [angles.folded(laplace_draws(posterior, mode, 400, random)) for mode in modes]
@@ -127,6 +133,9 @@ def sample_posterior(
         else parameters.values(params, varying)
     )
     own = [p.block != "population" for p in parameters.named if p.state != "fixed"]
+    evidence: tuple[float | None, float | None] = None, None
+    if wants_evidence and run.proposal is not None and not run.interrupted:
+        evidence = log_evidence(solution, run.proposal, transform.back, random)
     return Samples(
         params=params,
         names=varying,
@@ -142,6 +151,8 @@ def sample_posterior(
         n_modes=len(modes),
         has_higher_peak=bool(min(mode.value[0] for mode in modes) < modes[0].value[0] - _HIGHER),
         has_angle_prior=angles.count > 0,
+        log_evidence=evidence[0],
+        log_evidence_std=evidence[1],
     )
 
 

@@ -15,11 +15,11 @@ from .._quiet import quietly
 from .._typing import Array
 from ..exceptions import FitWarning
 from ..fitting.record import Fit
+from ..fitting.simulation import Scenario, build_scenario
 from ..results.result import FitResult
 from ..results.tables import column, make_table
 from .parallel import run_all, spawn_seeds
 from .refit import Outcome, converged_fit, try_refit, warn_of_losses
-from .simulation import Scenario, build_scenario
 
 __all__ = ["calibrate", "scenarios_of"]
 

@@ -24,7 +24,7 @@ _RANKING = {
 
 
 def compare(results: Mapping[Any, FitResult]) -> QTable:
-    """Tabulate several fits, and rank by BIC those whose likelihoods can be compared.
+    """Tabulate several fits, and rank by evidence or BIC those whose likelihoods can be compared.
 
     Fits are ranked against each other only if they share the statistic, the data, the error bars,
     the weights, the units and any scale that was given. For the others, the criteria are masked
@@ -41,7 +41,9 @@ def compare(results: Mapping[Any, FitResult]) -> QTable:
         A row a result, in order: ``label``, ``statistic``, ``model``, and the columns of its
         ``summary`` but for ``minus2lnl``. Then ``n_parameters``, ``aic``, ``bic``, ``delta_aic``,
         ``delta_bic``, ``group``, ``rank``, ``ranked_by`` and ``note``. Differences and ranks hold
-        within a ``group`` alone, and rank 1 is its best.
+        within a ``group`` alone, and rank 1 is its best. Fits that have a ``log_evidence`` get
+        ``log_bayes_factor`` and ``bayes_factor``, against the best of those that they can be
+        compared with. A group in which all have one is ranked by it.
 
     Notes
     -----
@@ -70,7 +72,7 @@ def compare(results: Mapping[Any, FitResult]) -> QTable:
         "statistic": [fit.statistic for fit in fits],
         "model": [fit.record.label for fit in fits],
     }
-    verdicts = rank_all([fit.fit for fit in fits])
+    verdicts = rank_all(fits)
     ranking = {
         name: MaskedColumn(np.full(len(fits), blank), mask=True) for name, blank in _RANKING.items()
     } | stack_cells(verdicts)

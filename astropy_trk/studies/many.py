@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import cloudpickle
+import numpy as np
 from astropy.modeling.core import Model
 from astropy.table import QTable, Table
 from astropy.utils.exceptions import AstropyUserWarning
@@ -32,6 +33,7 @@ class _Row(NamedTuple):
     statistic: str
     converged: bool
     message: str
+    result: Any = None
 
 
 def fit_many(
@@ -42,6 +44,7 @@ def fit_many(
     columns: Mapping[str, Any] | None = None,
     executor: Executor | None = None,
     progress: bool | None = None,
+    keep_results: bool = False,
     **shared: Any,
 ) -> QTable:
     """Fit a model to each of many data sets, and stack the summaries.
@@ -66,6 +69,9 @@ def fit_many(
         Where to run the fits. The default is one after another, in this process.
     progress : bool, optional
         Whether to show a progress bar. The default shows one in a terminal or a notebook.
+    keep_results : bool, optional
+        Whether to add a column ``result``, which holds each whole result, or None for a failure.
+        Remove it before you write the table to a file.
     **shared
         Arguments for every fit, such as ``x_err=0.1`` or ``filter_non_finite=True``.
 
@@ -98,7 +104,7 @@ def fit_many(
     blank._adopts_domains = False
     if hasattr(blank, "progress"):
         blank.progress = False  # type: ignore[attr-defined]
-    task = partial(_fit_one, cloudpickle.dumps(blank), model, shared)
+    task = partial(_fit_one, cloudpickle.dumps(blank), model, shared, keep_results)
     # Threads share the filters, so one that finishes would otherwise unsilence the rest.
     with _silence():
         rows = run_all(task, items, executor, progress, "fit_many")
@@ -113,6 +119,8 @@ def fit_many(
     stacked = stack_cells([row.cells for row in rows])
     stacked["converged"] = [row.converged for row in rows]
     stacked["message"] = [row.message for row in rows]
+    if keep_results:
+        stacked["result"] = np.fromiter((row.result for row in rows), object, len(rows))
     keys = {f"group_{name}" if name in stacked else name: key for name, key in keys.items()}
     statistic = next((row.statistic for row in rows if row.cells), fitter._options().statistic)
     return make_table(keys | stacked, statistic)
@@ -208,7 +216,9 @@ def _reason(error: Exception) -> str:
     return one_line(f"{type(error).__name__}: {error}")
 
 
-def _fit_one(packed: bytes, model: Model, shared: dict, arguments: dict[str, Any] | str) -> _Row:
+def _fit_one(
+    packed: bytes, model: Model, shared: dict, keep: bool, arguments: dict[str, Any] | str
+) -> _Row:
     if isinstance(arguments, str):
         return _Row({}, "", False, arguments)
     # A fresh fitter, so that a seed that is a Generator starts in the same state every time.
@@ -218,7 +228,13 @@ def _fit_one(packed: bytes, model: Model, shared: dict, arguments: dict[str, Any
             fitter(model, **arguments, **shared)
         result = fitter.result
         message = one_line(result.record.message)
-        return _Row(cells_of(result.summary), result.statistic, result.converged, message)
+        return _Row(
+            cells_of(result.summary),
+            result.statistic,
+            result.converged,
+            message,
+            result if keep else None,
+        )
     # A model's own code may fail in any way, and one data set must not stop the others.
     except Exception as error:
         return _Row({}, "", False, _reason(error))

@@ -1,8 +1,10 @@
 """Sort fits into groups that can be compared, and rank those within each."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from .._quiet import quietly
 from ..fitting.assemble import assemble
@@ -10,6 +12,7 @@ from ..fitting.record import Fit
 from ..likelihood.methods import solve
 from ..likelihood.problem import Problem
 from ..likelihood.solution import Solution
+from ..results.result import FitResult
 from .criteria import Criteria, criteria, data_difference, difference, matching_rows
 from .stacking import Cells, one_line
 
@@ -20,8 +23,44 @@ _TIE = 1e-4
 
 
 @quietly
-def rank_all(fits: Sequence[Fit]) -> list[Cells]:
-    """Return each fit's criteria and rank, or else a ``note`` of why it has none."""
+def rank_all(results: Sequence[FitResult]) -> list[Cells]:
+    """Return each result's criteria and rank, or else a ``note`` of why it has none."""
+    rows: dict[int, Cells] = {}
+    fits: dict[int, Fit] = {}
+    for index, result in enumerate(results):
+        try:
+            fits[index] = result.fit
+        except ValueError as error:
+            rows[index] = _unranked(str(error))
+    rows |= zip(fits, _by_bic([*fits.values()]))
+    evidences = {i: getattr(results[i], "log_evidence", None) for i in fits if results[i].converged}
+    solutions = {i: fits[i].solution for i, own in evidences.items() if own is not None}
+    number = max((row["group"][0] for row in rows.values() if "group" in row), default=0)
+    for group in (group for group in _comparable(solutions) if len(group) > 1):
+        best, numbers = max(evidences[i] for i in group), {rows[i].get("group") for i in group}
+        rivals = [i for i, row in rows.items() if "group" in row and row["group"] in numbers]
+        # A rival that has no evidence can be ranked against these only by BIC.
+        is_ranked = set(rivals) <= set(group)
+        number += is_ranked and not rivals
+        own = rows[rivals[0]]["group"][0] if rivals else number
+        for index in group:
+            ratio = evidences[index] - best
+            rows[index] |= _cells(log_bayes_factor=ratio, bayes_factor=float(np.exp(ratio)))
+            if is_ranked:
+                rank = 1 + sum(evidences[other] > evidences[index] for other in group)
+                rows[index] |= _cells(rank=rank, ranked_by="evidence", group=own, note="")
+    return [rows[index] for index in range(len(results))]
+
+
+def _comparable(solutions: Mapping[int, Solution]) -> list[list[int]]:
+    groups: list[list[int]] = []
+    for index, solution in solutions.items():
+        group = next((g for g in groups if not difference(solution, solutions[g[0]])), None)
+        groups.append([index]) if group is None else group.append(index)
+    return groups
+
+
+def _by_bic(fits: Sequence[Fit]) -> list[Cells]:
     rows: list[Cells] = [{} for _ in fits]
     sound: dict[int, tuple[Solution, Criteria]] = {}
     for index, fit in enumerate(fits):
@@ -30,10 +69,7 @@ def rank_all(fits: Sequence[Fit]) -> list[Cells]:
             sound[index] = solution, criteria(solution)
         except ValueError as error:
             rows[index] = _unranked(str(error))
-    groups: list[list[int]] = []
-    for index, (solution, _) in sound.items():
-        group = next((g for g in groups if not difference(solution, sound[g[0]][0])), None)
-        groups.append([index]) if group is None else group.append(index)
+    groups = _comparable({index: solution for index, (solution, _) in sound.items()})
     for number, group in enumerate((group for group in groups if len(group) > 1), 1):
         scores = [sound[index][1] for index in group]
         for index, score in zip(group, scores):

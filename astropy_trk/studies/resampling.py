@@ -12,12 +12,12 @@ from astropy.table import QTable
 from .._quiet import quietly
 from .._typing import Array
 from ..fitting.record import Fit
+from ..fitting.simulation import Scenario, as_fitted
 from ..results.alternatives import scale_columns
 from ..results.result import FitResult
 from ..results.tables import column, make_table
 from .parallel import run_all, spawn_seeds
 from .refit import Outcome, converged_fit, failure, try_refit, warn_of_losses
-from .simulation import Scenario, as_fitted
 
 __all__ = ["bootstrap"]
 

@@ -8,10 +8,10 @@ from scipy import linalg, optimize
 from .._quiet import quietly
 from .._typing import Array
 from ..data.dataset import Dataset
-from ..fitting.record import Fit
 from ..likelihood.base import Likelihood
 from ..likelihood.statistics import STATISTICS, Statistic
 from .censoring import Thresholds, find_thresholds
+from .record import Fit
 
 __all__ = ["Scenario", "as_fitted", "build_scenario"]
 
@@ -50,9 +50,9 @@ class Scenario:
 
 
 @quietly
-def as_fitted(fit: Fit) -> Scenario:
-    """Return the fit itself as the truth."""
-    likelihood, params = fit.solution.likelihood, fit.solution.params
+def as_fitted(fit: Fit, params: Array | None = None) -> Scenario:
+    """Return the fit itself, or another of its vectors, as the truth."""
+    likelihood, params = fit.solution.likelihood, fit.solution.params if params is None else params
     return _scenario(fit, fit.record.values, params, likelihood.statistic)
 
 

@@ -1,0 +1,94 @@
+"""Set out a report as plain text, and as a table for a notebook."""
+
+from html import escape
+from textwrap import fill
+from typing import NamedTuple
+
+import numpy as np
+
+from .estimates import MOST_GROUPS, TOTAL, Estimate, rounded
+
+__all__ = ["Report"]
+
+_WIDTH = 88
+
+
+class Report(NamedTuple):
+    title: str
+    estimates: list[Estimate]
+    # What the extreme fits of the estimates are, in words.
+    extremes: str
+    paragraphs: list[str]
+
+    def text(self) -> str:
+        rows = self._rows()
+        widths = [max(map(len, column)) for column in zip(*rows)]
+        lines = [
+            " ".join(
+                cell.rjust(width + 1) if place == 1 else cell.ljust(width)
+                for place, (cell, width) in enumerate(zip(row, widths))
+                if width
+            )
+            for row in rows
+        ]
+        wrapped = [fill(text, _WIDTH, subsequent_indent="  ") for text in self.paragraphs]
+        return "\n".join([self.title, *(f"  {line}".rstrip() for line in lines), *wrapped])
+
+    def html(self) -> str:
+        header = "parameter", "value", "uncertainty", "unit", "note"
+        columns = [column for column in zip(header, *self._rows()) if any(column[1:])]
+        rows = (
+            "".join(
+                f'<{tag} style="text-align: {"right" if place == 1 else "left"}">{escape(cell)}</{tag}>'
+                for place, cell in enumerate(row)
+            )
+            for number, row in enumerate(zip(*columns))
+            for tag in ["td" if number else "th"]
+        )
+        table = "".join(f"<tr>{row}</tr>" for row in rows)
+        paragraphs = "".join(f"<p>{escape(text)}</p>" for text in self.paragraphs)
+        return f"<div><p><b>{escape(self.title)}</b></p><table>{table}</table>{paragraphs}</div>"
+
+    def _rows(self) -> list[tuple[str, ...]]:
+        """Return each name, value, uncertainty, unit and remark."""
+        by_stem: dict[str, list[Estimate]] = {}
+        for estimate in self.estimates:
+            by_stem.setdefault(estimate.name.partition("[")[0], []).append(estimate)
+        rows = []
+        for stem, own in by_stem.items():
+            rows += [*map(self._row, own)] if len(own) <= MOST_GROUPS else [_summed_up(stem, own)]
+        return rows
+
+    def _row(self, estimate: Estimate) -> tuple[str, ...]:
+        name, value, unit, kind, low, high, level, extremes = estimate
+        width, spread, remark = estimate.width, "", ""
+        shown = rounded(value, width)
+        if kind in ("below", "above") and name.startswith("slop_"):
+            shown, spread = f"< {rounded(high, width)}", f"({level})"
+        elif kind in ("below", "above"):
+            shown, remark = (
+                f"{value:.6g}",
+                f"({'<' if kind == 'below' else '>'} {low:.3g}, at {level})",
+            )
+        elif kind == "interval":
+            spread = f"{_signed(high - value, width)} {_signed(low - value, width)}"
+        elif np.isfinite(width):
+            spread = f"+/- {rounded(width, width)}"
+        if kind in ("fixed", "tied"):
+            remark = f"({kind})"
+        elif name == TOTAL:
+            remark = "(intrinsic, along the output)"
+        elif extremes:
+            remark = f"({' to '.join(rounded(end, width) for end in extremes)} {self.extremes})"
+        return name, shown, spread, str(unit or ""), remark
+
+
+def _signed(value: float, width: float) -> str:
+    return "+-"[value < 0] + rounded(abs(value), width)
+
+
+def _summed_up(stem: str, own: list[Estimate]) -> tuple[str, ...]:
+    values, widths = np.sort([e.value for e in own]), [e.width for e in own if e.width > 0]
+    ends = " to ".join(rounded(end, float(np.median(widths or np.nan))) for end in values[[0, -1]])
+    remark = f"({len(own)} values from {ends}, in result.parameters)"
+    return f"{stem}[...]", "", "", str(own[0].unit or ""), remark

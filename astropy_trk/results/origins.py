@@ -1,0 +1,161 @@
+"""Where a result comes from: a fit that was just made, or a file.
+
+A file holds no code, so it may lack the model, the priors or the selection. What was found is kept
+beside the record, and only what must evaluate something again asks for the missing code.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property, wraps
+from typing import Any
+
+from .._quiet import quietly
+from .._typing import Array
+from ..fitting.group_fit import group_fit, group_record
+from ..fitting.record import Fit
+from ..modeling.function import ModelFunction
+from ..storage.model import restore_function
+from ..storage.record import unpack_record
+from ..storage.reopen import fit_again, is_same, with_stored_values
+from ..storage.values import unpack
+from .tables import VERSION
+
+__all__ = ["Origin", "Saved", "Stored", "stored"]
+
+# Code that a user supplies must give the stored values within this many standard deviations.
+_SUPPLIED = 0.05
+_MISSING = {
+    "model": "a custom model, a tie or a parameter's prior",
+    "priors": "a prior that is not one of scipy's distributions",
+    "selection": "a selection function",
+}
+
+
+class Origin:
+    """A fit that is at hand."""
+
+    # What the results of a file have found already, as `pack` left it.
+    findings: Mapping[str, Any] = {}
+    # The keywords of `FitResult.read` that it still needs.
+    missing: tuple[str, ...] = ()
+
+    def __init__(self, fit: Fit) -> None:
+        self.record, self._fit = fit.record, fit
+
+    @property
+    def fit(self) -> Fit:
+        """The fit, with all that it takes to fit again."""
+        self.require(*self.missing)
+        return self.fitted_curve
+
+    @property
+    def fitted_curve(self) -> Fit:
+        """The fit, of which only the curve, the slop and their uncertainties may be used."""
+        return self._fit
+
+    @property
+    def function(self) -> ModelFunction:
+        return self._fit.function
+
+    @property
+    def factors(self) -> Array:
+        return self._fit.factors
+
+    def group(self, number: int) -> "Origin":
+        return _Group(self, number)
+
+    def whole(self, name: str) -> tuple[Fit, str]:
+        """Return the fit of all the groups, and what that calls one of these parameters."""
+        return self.fit, name
+
+    def require(self, *keywords: str) -> None:
+        if lacking := [keyword for keyword in self.missing if keyword in keywords]:
+            raise ValueError(
+                f"This needs code that a file cannot hold: {' and '.join(map(_MISSING.get, lacking))}. "  # type: ignore[arg-type]
+                f"Open it with FitResult.read(path, {', '.join(f'{k}=...' for k in lacking)})."
+            )
+
+
+class Saved(Origin):
+    """A fit from a file, which is made again when something first needs its likelihood."""
+
+    def __init__(self, tree: Mapping[str, Any], given: Mapping[str, Any]) -> None:
+        self._tree, self._given, self.findings = tree, given, tree["findings"]
+        self.missing = tuple(key for key in _MISSING if key in tree["needs"] and given[key] is None)
+        for key in ("priors", "selection"):
+            if given[key] is not None and key not in tree["needs"]:
+                raise ValueError(
+                    f"{key} cannot be given: this fit has no {key} that the file lacks."
+                )
+        self.record = unpack_record(tree, given["priors"], given["selection"])
+        if "model" not in self.missing:
+            self._function = restore_function(tree["model"], self.record.data, given["model"])
+
+    @cached_property
+    @quietly
+    def fitted_curve(self) -> Fit:
+        record, options = self.record, self._tree["options"]
+        if "selection" in self.missing:
+            data = record.data
+            linear = data.linear and replace(data.linear, selection=None)
+            record = replace(record, data=replace(data, selection=None, linear=linear))
+        fit = fit_again(self.function, record, options["maxiter"], unpack(options["ranges"]))
+        supplied = [key for key in ("priors", "selection") if self._given[key] is not None]
+        is_checked = supplied and not self.missing and self._tree["package_version"] == VERSION
+        if (
+            is_checked
+            and self._tree["kind"] != "grid"
+            and not is_same(fit, record, self.factors, _SUPPLIED)
+        ):
+            raise ValueError(f"The {' or '.join(supplied)} given to read did not lead to this fit.")
+        return with_stored_values(fit, record, self.factors)
+
+    @property
+    def function(self) -> ModelFunction:
+        self.require("model")
+        return self._function
+
+    @cached_property
+    def factors(self) -> Array:
+        return unpack(self._tree["factors"])
+
+
+class _Group(Origin):
+    def __init__(self, whole: Origin, number: int) -> None:
+        self._whole, self._number, self.missing = whole, number, whole.missing
+        self.record, self._index = group_record(whole.record, number)
+        self.findings = whole.findings["groups"][number] if "groups" in whole.findings else {}
+
+    @cached_property
+    @quietly
+    def fitted_curve(self) -> Fit:
+        return group_fit(self._whole.fitted_curve, self._number)
+
+    @property
+    def function(self) -> ModelFunction:
+        return self._whole.function
+
+    @property
+    def factors(self) -> Array:
+        return self._whole.factors[self._index]
+
+    def whole(self, name: str) -> tuple[Fit, str]:
+        return self._whole.fit, self._whole.record.names[self._index[self.record.index(name)]]
+
+
+class Stored(property):
+    """A property of a result that `FitResult.write` keeps."""
+
+
+def stored(method: Callable[[Any], Any]) -> Any:
+    """Make a property whose value a reopened result takes from its file."""
+    name, compute = method.__name__.lstrip("_"), quietly(method)
+
+    @wraps(method)
+    def get(result: Any) -> Any:
+        findings = result._origin.findings
+        return unpack(findings[name]) if name in findings else compute(result)
+
+    found = Stored(get)
+    found.__doc__ = method.__doc__
+    return found
