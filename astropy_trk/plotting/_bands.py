@@ -43,16 +43,19 @@ def default_sigmas(view: FitView, is_one: bool) -> tuple[float, ...]:
 def curve_inputs(view: FitView, ends: Array | None = None, whole: FitView | None = None) -> Array:
     """Return (1, M) positions that resolve the curve, on a linear axis or a logarithmic one.
 
+    The positions are on the fitted axis, and the ``ends`` in the given units.
     A group takes its margins from the ``whole`` fit, so that a single row has a curve too.
     """
-    x = view.data.values[0]
+    x, is_log = view.data.values[0], 0 in view.data.log_axes
     if not view.is_pointwise:
         return x[None]
     if ends is None:
         margin = 0.04 * np.ptp((whole or view).data.values[0])
         # A margin that crossed zero would leave a power law's domain, and a log axis.
         ends = np.array([x.min() - margin, x.max() + margin])
-        ends[0] = max(ends[0], 0.8 * x.min()) if x.min() > 0 else ends[0]
+        ends[0] = max(ends[0], 0.8 * x.min()) if x.min() > 0 and not is_log else ends[0]
+    elif is_log:
+        ends = np.log10(ends)
     low, high = ends
     # The data's own positions catch a narrow feature wherever it was measured.
     parts = [np.linspace(low, high, _CURVE_POINTS), np.sort(x)[:: 1 + len(x) // _CURVE_POINTS]]

@@ -43,8 +43,8 @@ def _limits(data: Dataset) -> Array:
 
 
 def against_input(data: Dataset, axis: int) -> Cloud:
-    """Return the output against one input."""
-    pair = [axis, len(data.names) - 1]
+    """Return the output against one input, as they were given."""
+    data, pair = data.as_given, [axis, len(data.names) - 1]
     correlation = data.correlations.get((pair[0], pair[1]), np.zeros(len(data)))
     return Cloud(
         data.values[pair], data.minus[pair], data.plus[pair], _limits(data)[pair], correlation
@@ -83,4 +83,9 @@ def edge_on(data: Dataset, heights: Array, slopes: Array) -> Cloud:
     product = np.sqrt(np.abs(_covariance(data, first, first))) * errors[-1]
     correlation = _covariance(data, first, second) / np.where(product > 0, product, 1.0)
     values = np.array([heights, data.values[-1]])
+    if len(slopes) in data.log_axes:
+        given, level = data.as_given, 10.0**heights
+        values = np.array([level, given.values[-1]])
+        minus = np.array([level * (1 - 10.0 ** -minus[0]), given.minus[-1]])
+        plus = np.array([level * (10.0 ** plus[0] - 1), given.plus[-1]])
     return Cloud(values, minus, plus, limit, np.clip(correlation, -1, 1))

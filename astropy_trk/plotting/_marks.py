@@ -11,6 +11,7 @@ from matplotlib.path import Path
 
 from .._typing import Array
 from ._cloud import Cloud
+from ._scales import page_scale, reach
 from ._style import ink, line_width, tint
 
 __all__ = ["draw_cloud"]
@@ -117,13 +118,16 @@ def _draw_errors(ax: Axes, cloud: Cloud, style: dict[str, Any]) -> None:
         ends = np.array([part.values, part.values])
         ends[0, axis] -= part.minus[axis]
         ends[1, axis] += part.plus[axis]
-        _add_lines(ax, ends, f"{name} bars", style, autolim=False)
+        _add_lines(ax, ends, f"{name} bars", style)
         if ends.size:
             # A few enormous bars run off the axes, rather than squeeze the points into a corner.
-            values, typical = cloud.values[axis], np.median(ends[1, axis] - ends[0, axis])
-            room = max(0.1 * np.ptp(values), 2 * typical)
+            forward, back = page_scale(ax, axis, cloud.values[axis])
+            values, centres = forward(cloud.values[axis]), part.values[axis]
+            # Laid off upwards, a bar has a length even if it reaches zero on a logarithmic axis.
+            lengths = forward(centres + part.minus[axis] + part.plus[axis]) - forward(centres)
+            room = max(0.1 * np.ptp(values), 2 * np.median(lengths))
             shown = np.hstack(list(ends))
-            shown[axis] = np.clip(shown[axis], values.min() - room, values.max() + room)
+            shown[axis] = np.clip(shown[axis], back(values.min() - room), back(values.max() + room))
             ax.update_datalim(shown.T)
 
     part, angle = cloud.take(np.flatnonzero(tilted)), np.linspace(0, 2 * np.pi, 65)[:, None]
@@ -131,16 +135,20 @@ def _draw_errors(ax: Axes, cloud: Cloud, style: dict[str, Any]) -> None:
     phases = np.array([0 * part.correlation, np.arccos(part.correlation)])
     offsets = np.cos(angle[:, :, None] - phases)
     outlines = part.values + offsets * np.where(offsets > 0, part.plus, part.minus)
-    _add_lines(ax, outlines, "ellipses", style, autolim=True)
+    _add_lines(ax, outlines, "ellipses", style)
+    if outlines.size:
+        shown = np.hstack(list(outlines))
+        for axis, scale in enumerate((ax.get_xscale(), ax.get_yscale())):
+            if scale == "log":
+                shown[axis] = np.maximum(shown[axis], reach(ax, axis, cloud.values[axis], 0.25)[0])
+        ax.update_datalim(shown.T)
 
 
-def _add_lines(
-    ax: Axes, vertices: Array, name: str, style: dict[str, Any], *, autolim: bool
-) -> None:
+def _add_lines(ax: Axes, vertices: Array, name: str, style: dict[str, Any]) -> None:
     """Add a line for each point, given (vertices, 2, N) coordinates."""
     if vertices.size:
         lines = LineCollection(list(vertices.transpose(2, 0, 1)), gid=name, **style)
-        ax.add_collection(lines, autolim=autolim)
+        ax.add_collection(lines, autolim=False)
 
 
 def _draw_arrows(ax: Axes, values: Array, axis: int, side: int, color: Any, size: float) -> None:

@@ -41,7 +41,7 @@ def check_names(names: Sequence[str], choices: Sequence[str]) -> list[str]:
 
 
 class FitView:
-    """The data, curve and parameters of a result, in the user's units."""
+    """The data, curve and parameters of a result, on the fitted axes, which may be logarithms."""
 
     def __init__(self, result: Any, caller: str) -> None:
         if not isinstance(result, FitResult):
@@ -97,6 +97,11 @@ class FitView:
         first = f"{self.data.groups.names[0]}]"
         return [name for name in names if name.partition("[")[2] in ("", first)]
 
+    @quietly
+    def as_given(self, axis: int, values: Array) -> Array:
+        """Return values on a fitted axis as they are drawn, in the user's linear units."""
+        return self.data.in_given_units(axis, values)
+
     def value(self, name: str) -> float:
         return float(plain(self.result[name]))
 
@@ -116,12 +121,16 @@ class FitView:
         """Return the (sigmas, 2, M) lower and upper ends of the slop, about the curve."""
         return self.result.curve.envelopes(inputs, sigmas)
 
+    @quietly
     def band(self, inputs: Array) -> Array:
-        """Return the (2, M) ends of the curve's own one-sigma interval."""
-        table, name = self.result.predict(*inputs), self.data.names[-1]
+        """Return the (2, M) ends of the curve's own one-sigma interval, in the given units."""
+        given = (self.data.in_given_units(axis, own) for axis, own in enumerate(inputs))
+        table, name = self.result.predict(*given), self.data.names[-1]
         if self.is_sampled:
             return np.array([plain(table[f"{name}_lower"]), plain(table[f"{name}_upper"])])
-        return plain(table[name]) + np.outer([-1, 1], plain(table[f"{name}_std"]))
+        heights, moves = plain(table[name]), np.outer([-1, 1], plain(table[f"{name}_std"]))
+        is_log = self.n_inputs in self.data.log_axes
+        return heights * np.exp(moves / heights) if is_log else heights + moves
 
     def marginal(self, names: Sequence[str], *, zoom: bool = True) -> tuple[list[Array], Array]:
         """Return a grid's increasing axes for some parameters, and their posterior on them."""

@@ -9,6 +9,8 @@ from .._quiet import quietly
 from ..data.dataset import read_data
 from ._cloud import against_input, axis_names
 from ._groups import add_colour_bar, add_legend, draw_groups, group_looks
+from ._scales import set_scales
+from ._selection import draw_selection
 from ._style import axis_label, panels
 
 __all__ = ["plot_data"]
@@ -46,13 +48,15 @@ def plot_data(
     label : str, optional
         Their entry in a legend.
     legend : bool, optional
-        Whether to name the ``groups``, in a legend or, beyond six, on a colour bar.
+        Whether to name the ``selection`` and the ``groups``, in a legend or, beyond six groups, on
+        a colour bar.
     filter_non_finite : bool, optional
         Leave out rows that hold NaN or infinity, which are otherwise an error.
     **keywords
         The fitters' other data arguments, such as ``x_err``, ``cov`` and ``groups``. The bars
         include the diagonal of a dense ``y_cov``, but not ``systematics``. ``separate`` is
-        ignored, so that a fit's keywords can be passed as they are.
+        ignored, so that a fit's keywords can be passed as they are. ``log`` makes axes
+        logarithmic, and the boundary of a ``selection`` is drawn.
 
     Returns
     -------
@@ -84,10 +88,13 @@ def plot_data(
     names, axes = axis_names(data, labels), panels(ax, n_inputs)
     looks = group_looks(data)
     for axis, panel in enumerate(axes):
-        draw_groups(panel, against_input(data, axis), looks, color=color, label=label)
-        panel.set_xlabel(axis_label(names[axis], data.units[axis]))
-    axes[0].set_ylabel(axis_label(names[-1], data.units[-1]))
-    if legend and looks:
+        cloud = against_input(data, axis)
+        set_scales(panel, [data], axis, n_inputs)
+        draw_groups(panel, cloud, looks, color=color, label=label)
+        draw_selection(panel, data, cloud.values, axis)
+        panel.set_xlabel(axis_label(names[axis], data.as_given.units[axis]))
+    axes[0].set_ylabel(axis_label(names[-1], data.as_given.units[-1]))
+    if legend and (looks or data.selection):
         add_legend(axes[0])
         add_colour_bar(axes, looks if color is None else [])
     return axes[0] if n_inputs == 1 else np.array(axes)

@@ -20,6 +20,8 @@ from ._bands import (
 from ._cloud import Cloud, against_input, axis_names, edge_on
 from ._groups import FEW_GROUPS, add_colour_bar, add_legend, draw_groups, group_looks
 from ._marks import draw_cloud
+from ._scales import reach, set_scales
+from ._selection import draw_selection
 from ._style import (
     axis_label,
     colour,
@@ -52,6 +54,7 @@ def plot_fit(
     Limits are arrows, and correlated errors are one-sigma ellipses. A model of several inputs is
     seen edge-on: the measured output against the model's value, so that the fit is the diagonal.
     Each group has its own colour and marker, and its own curve unless the groups share one.
+    An axis that was fitted with ``log`` is logarithmic, and keeps the data's own units.
 
     Parameters
     ----------
@@ -71,7 +74,7 @@ def plot_fit(
     x_range : pair of float or `~astropy.units.Quantity`, optional
         The ends of the curve. The default spans the data, or each group's own.
     data : bool, optional
-        Whether to draw the points.
+        Whether to draw the points, and the boundary of their selection.
     legend : bool, optional
         Whether to add a legend, and a colour bar that names the groups if there are over six.
 
@@ -102,14 +105,18 @@ def plot_fit(
     alone = not isinstance(result, Mapping)
     views = _read_results({"fit": result} if alone else result)
     first = next(iter(views.values()))
-    names, units = axis_names(first.data, labels), first.data.units
+    names, units = axis_names(first.data, labels), first.data.as_given.units
     if envelopes is None:
         envelopes = default_sigmas(first, _is_one(first)) if alone else ()
     sigmas = read_sigmas(envelopes, "envelopes")
     if first.n_inputs > 1 and (band or x_range is not None):
         raise ValueError("band and x_range need a model of one input: this is seen edge-on.")
     ends = None if x_range is None else _read_range(x_range, units[0])
+    sets = [view.data for view in views.values()]
+    if ends is not None and ends[0] <= 0 and any(0 in own.log_axes for own in sets):
+        raise ValueError(f"x_range must be positive for a fit in the logarithm of x: {x_range!r}.")
     (ax,) = panels(ax)
+    set_scales(ax, sets, 0 if first.n_inputs == 1 else first.n_inputs, first.n_inputs)
 
     clouds = [_cloud(view) for view in views.values()]
     shared = all(np.array_equal(cloud.values, clouds[0].values) for cloud in clouds[1:])
@@ -152,6 +159,9 @@ def plot_fit(
             x, y, widths = _scatter(part, view, ends, sigmas)
             roles = {"alone": alone and len(pieces) == 1, "named": alone and number == 0}
             draw_envelopes(ax, x, y, widths, sigmas, hue, crowd=len(part.data) * data, **roles)
+    for index, (own, cloud) in enumerate(zip(sets, clouds) if data else ()):
+        hue = None if shared else colour(index)
+        draw_selection(ax, own, cloud.values, 0 if first.n_inputs == 1 else None, hue)
 
     across = names[0] if first.n_inputs == 1 else f"model of {names[-1]}"
     ax.set_xlabel(axis_label(across, units[0 if first.n_inputs == 1 else -1]))
@@ -175,13 +185,14 @@ def _has_slop(view: FitView) -> bool:
 
 
 def _trace(view: FitView, whole: FitView, ends: Array | None) -> tuple[Array, Array, Array]:
-    """Return a curve's increasing x and its y, and the inputs at which they were found."""
+    """Return a curve's increasing x and its y, as drawn, and the fitted inputs behind them."""
     if view.n_inputs > 1:
         x = _scatter(view, whole, ends, [])[0]
         return x, x, view.data.values[:-1]
     inputs = curve_inputs(view, ends, whole)
     order = np.argsort(inputs[0])
-    return inputs[0, order], view.parts[0].heights(inputs)[order], inputs
+    heights = view.parts[0].heights(inputs)[order]
+    return view.as_given(0, inputs[0, order]), view.as_given(-1, heights), inputs
 
 
 def _scatter(
@@ -191,9 +202,13 @@ def _scatter(
     if view.n_inputs > 1:
         widths = view.at_rows(lambda part, inputs: part.envelopes(inputs, sigmas))
         x, widths = typical_slop(view.at_rows(FitView.heights), widths)
-        return x, x, widths
-    x, y, inputs = _trace(view, whole, ends)
-    return x, y, view.parts[0].envelopes(inputs, sigmas)[..., np.argsort(inputs[0])]
+        x = y = view.as_given(-1, x)
+    else:
+        x, y, inputs = _trace(view, whole, ends)
+        widths = view.parts[0].envelopes(inputs, sigmas)[..., np.argsort(inputs[0])]
+    if view.n_inputs in view.data.log_axes:
+        widths = y * (view.as_given(-1, widths) - 1)
+    return x, y, widths
 
 
 def _read_results(results: Mapping) -> dict[Any, FitView]:
@@ -204,9 +219,9 @@ def _read_results(results: Mapping) -> dict[Any, FitView]:
     for label, view in others:
         if view.n_inputs != first.n_inputs:
             raise ValueError(f"'{label}' and '{name}' differ in their number of inputs.")
-        if view.data.units != first.data.units:
+        if (own := view.data.as_given.units) != (units := first.data.as_given.units):
             raise u.UnitsError(
-                f"'{label}' was fitted in {view.data.units}, but '{name}' in {first.data.units}. "
+                f"'{label}' was fitted in {own}, but '{name}' in {units}. "
                 "Overlaid fits must share their units."
             )
     return views
@@ -231,9 +246,10 @@ def _cloud(view: FitView) -> Cloud:
 
 def _make_room(ax: Axes, x: Array, y: Array, cloud: Cloud, *, extended: bool) -> None:
     """Widen the axes for the curve, but not to follow it far from the data unless asked."""
-    low, high = cloud.values[1].min(), cloud.values[1].max()
-    reach = np.inf if extended else (high - low) / 2
-    ax.update_datalim(np.column_stack([x, np.clip(y, low - reach, high + reach)]))
+    low, high = reach(ax, 1, cloud.values[1], 0.5)
+    # A logarithmic axis cannot follow a curve down through zero.
+    is_shown = ax.get_yscale() != "log" or not (y <= 0).any()
+    ax.update_datalim(np.column_stack([x, y if extended and is_shown else np.clip(y, low, high)]))
 
 
 def _draw_band(ax: Axes, view: FitView, x: Array, ends: Array, color: Any, *, named: bool) -> None:

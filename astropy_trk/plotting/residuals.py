@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from astropy import units as u
 
 from .._quiet import quietly
 from .._typing import Array
@@ -11,6 +12,7 @@ from ..data.columns import difference_unit
 from ._bands import curve_inputs, default_sigmas, draw_envelopes, read_sigmas, typical_slop
 from ._cloud import Cloud, axis_names, residual_bars
 from ._groups import add_colour_bar, add_legend, draw_groups, group_looks
+from ._scales import set_scales
 from ._style import axis_label, colour, ink, panels
 from ._view import FitView, plain
 
@@ -30,6 +32,7 @@ def plot_residuals(
 
     Each bar holds the errors of all axes, carried along the curve's slope. A limit on any axis is
     an arrow that points where the true residual lies. Each group has its own colour and marker.
+    If the fit is in the logarithm of the output, the residuals are in dex.
 
     Errors that rows share move their residuals together, which looks like a trend. The residuals
     are then decorrelated: each is its row's whitened pull, times that row's bar and slop in
@@ -77,18 +80,20 @@ def plot_residuals(
     pieces = [(view, color)] if is_one else [(p, look.color) for p, look in zip(view.parts, looks)]
     for axis, panel in enumerate(axes):
         minus, plus, limit = (np.array([zeros, part]) for part in bars)
-        draw_groups(
-            panel, Cloud(np.array([inputs[axis], heights]), minus, plus, limit, zeros), looks
-        )
+        values = np.array([data.as_given.values[axis], heights])
+        set_scales(panel, [data], axis, None)
+        draw_groups(panel, Cloud(values, minus, plus, limit, zeros), looks)
         for part, hue in pieces if sigmas else ():
             x, widths = _widths(part, view, axis, sigmas, pulls)
+            x = view.as_given(axis, x)
             roles = {"alone": is_one, "named": not looks}
             draw_envelopes(panel, x, 0 * x, widths, sigmas, hue, crowd=len(part.data), **roles)
-        ends = _widths(view, view, axis, [], pulls)[0][[0, -1]]
+        ends = view.as_given(axis, _widths(view, view, axis, [], pulls)[0][[0, -1]])
         panel.plot(ends, [0, 0], color=color, linestyle="-", marker="", zorder=2.4)
-        panel.set_xlabel(axis_label(names[axis], data.units[axis]))
+        panel.set_xlabel(axis_label(names[axis], data.as_given.units[axis]))
     kind = "" if data.shared is None else "decorrelated "
-    residual = axis_label(f"{kind}residual", difference_unit(data.units[-1]))
+    unit = u.dex if view.n_inputs in data.log_axes else difference_unit(data.units[-1])
+    residual = axis_label(f"{kind}residual", unit)
     axes[0].set_ylabel(rf"{kind}pull [$\sigma$]" if pulls else residual)
     if legend and looks:
         add_legend(axes[0])
