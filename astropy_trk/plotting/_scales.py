@@ -1,9 +1,11 @@
 """Logarithmic axes: set them, and measure room as it looks on the page."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogFormatterSciNotation
 
 from .._typing import Array
 from ..data.dataset import Dataset
@@ -14,12 +16,24 @@ __all__ = ["page_scale", "reach", "set_scales"]
 _DECADES = 300.0
 
 
+class _SparseLabels(LogFormatterSciNotation):
+    """Across a decade or so, matplotlib's minor labels at 2, 3 and 4 run into each other."""
+
+    def __call__(self, x: float, pos: Any = None) -> str:
+        assert self.axis is not None
+        low, high = sorted(self.axis.get_view_interval())
+        is_crowded = high > 8 * low and f"{x:.0e}"[0] in "34"
+        return "" if is_crowded else super().__call__(x, pos)
+
+
 def set_scales(ax: Axes, sets: Sequence[Dataset], across: int, up: int | None) -> None:
     """Make an axis logarithmic if any data set was fitted so, and all can be shown so."""
     for axis, set_scale in ((across, ax.set_xscale), (up, ax.set_yscale)):
         is_log = any(axis in data.log_axes for data in sets)
         if is_log and all((data.as_given.values[axis] > 0).all() for data in sets):
             set_scale("log")
+            if set_scale == ax.set_xscale:
+                ax.xaxis.set_minor_formatter(_SparseLabels())
 
 
 def page_scale(ax: Axes, axis: int, values: Array) -> tuple[Callable, Callable]:

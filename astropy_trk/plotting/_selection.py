@@ -10,7 +10,7 @@ from .._typing import Array
 from ..data.dataset import Dataset
 from ._bands import unscaled
 from ._scales import page_scale, reach
-from ._style import ink, line_width, percent, tint
+from ._style import colour, ink, line_width, percent, tint
 
 __all__ = ["draw_selection"]
 
@@ -29,13 +29,15 @@ def draw_selection(
     data = data.as_given
     if data.selection is None:
         return
+    # Grey ticks would pass for error bars, but with groups a colour would pass for one of them.
+    ticks = color if color is not None else ink(0.5) if data.groups else colour(1)
     axes, color = (across, len(data.names) - 1), ink(0.7) if color is None else color
     style = {"color": color, "linewidth": line_width(0.7), "linestyle": "--", "marker": ""}
     keys: list[dict[str, Any]] = []
     if data.selection.window is not None:
         for place, axis in enumerate(axes):
             for side, cuts in enumerate(() if axis is None else data.selection.window[:, axis]):
-                keys += _draw_cut(ax, values, place, side, cuts, style)
+                keys += _draw_cut(ax, values, place, side, cuts, style, ticks)
     elif {*data.selection.axes} <= {*axes}:
         keys = _draw_contours(ax, data, values, across, style)
     if keys and not any(label.startswith(_LABEL) for label in ax.get_legend_handles_labels()[1]):
@@ -45,7 +47,7 @@ def draw_selection(
 
 
 def _draw_cut(
-    ax: Axes, values: Array, axis: int, side: int, cuts: Array, style: dict[str, Any]
+    ax: Axes, values: Array, axis: int, side: int, cuts: Array, style: dict[str, Any], ticks: Any
 ) -> list[dict[str, Any]]:
     """Draw the low or high end of each row's range, and return its style if it is in sight."""
     low, high = reach(ax, axis, values[axis], _NEAR)
@@ -70,7 +72,7 @@ def _draw_cut(
         else:
             rows = np.flatnonzero(np.isfinite(cuts))[:: 1 + len(cuts) // _MOST_TICKS]
             style = style | {"linestyle": "none", "marker": "_" if axis else "|"}
-            style |= {"color": tint(style["color"], 0.7), "markeredgewidth": line_width(0.5)}
+            style |= {"color": ticks, "markeredgewidth": line_width(0.5)}
             style |= {"markersize": 0.8 * mpl.rcParams["lines.markersize"]}
         ax.plot(*[along[rows], cuts[rows]][order], gid="selection", zorder=1.9, **style)
     return [style]
