@@ -33,7 +33,7 @@ class Scenario:
     inputs: Array
     thresholds: list[Thresholds]
 
-    def draw(self, seed: np.random.SeedSequence) -> Dataset:
+    def draw(self, seed: np.random.SeedSequence | np.random.Generator) -> Dataset:
         """Return one simulated data set."""
         random, problem = np.random.default_rng(seed), self.likelihood.problem
         values = problem.start.scaling.restore(

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 
 from .._typing import Array
+from ..results.sketch import drawn_inputs
 from ._groups import FEW_GROUPS
 from ._style import ink, line_width, shade
 from ._view import FitView
@@ -22,7 +23,6 @@ __all__ = [
     "unscaled",
 ]
 
-_CURVE_POINTS = 400
 # More points than this hide the shading, so its edges are drawn over them.
 _CROWD = 300
 
@@ -46,23 +46,10 @@ def curve_inputs(view: FitView, ends: Array | None = None, whole: FitView | None
     The positions are on the fitted axis, and the ``ends`` in the given units.
     A group takes its margins from the ``whole`` fit, so that a single row has a curve too.
     """
-    x, is_log = view.data.values[0], 0 in view.data.log_axes
     if not view.is_pointwise:
-        return x[None]
-    if ends is None:
-        margin = 0.04 * np.ptp((whole or view).data.values[0])
-        # A margin that crossed zero would leave a power law's domain, and a log axis.
-        ends = np.array([x.min() - margin, x.max() + margin])
-        ends[0] = max(ends[0], 0.8 * x.min()) if x.min() > 0 and not is_log else ends[0]
-    elif is_log:
-        ends = np.log10(ends)
-    low, high = ends
-    # The data's own positions catch a narrow feature wherever it was measured.
-    parts = [np.linspace(low, high, _CURVE_POINTS), np.sort(x)[:: 1 + len(x) // _CURVE_POINTS]]
-    if 0 < 10 * low < high:
-        parts.append(np.geomspace(low, high, _CURVE_POINTS))
-    grid = np.unique(np.concatenate(parts))
-    return grid[None, (low <= grid) & (grid <= high)]
+        return view.data.values[:1]
+    ends = np.log10(ends) if ends is not None and 0 in view.data.log_axes else ends
+    return drawn_inputs(view.data, (whole or view).data, ends)[None]
 
 
 def typical_slop(position: Array, widths: Array) -> tuple[Array, Array]:

@@ -53,7 +53,6 @@ class FitView:
         self.result: Any = result
         self.data: Dataset = result.record.data
         self.n_inputs = len(self.data.names) - 1
-        self.is_pointwise = result.fit.solution.likelihood.relation.is_pointwise
         named = result.record.parameters
         self.units = {parameter.name: parameter.unit for parameter in named}
         self.free = [p.name for p in named if p.state == "free" and p.block != "population"]
@@ -69,6 +68,11 @@ class FitView:
         if self.data.groups is None:
             return [self]
         return [FitView(self.result.group(label), "") for label in self.data.groups.names]
+
+    @cached_property
+    def is_pointwise(self) -> bool:
+        first = self.result.group(self.data.groups.names[0]) if self.data.groups else self.result
+        return bool(first.curve.is_pointwise)
 
     @property
     def has_one_curve(self) -> bool:
@@ -124,13 +128,7 @@ class FitView:
     @quietly
     def band(self, inputs: Array) -> Array:
         """Return the (2, M) ends of the curve's own one-sigma interval, in the given units."""
-        given = (self.data.in_given_units(axis, own) for axis, own in enumerate(inputs))
-        table, name = self.result.predict(*given), self.data.names[-1]
-        if self.is_sampled:
-            return np.array([plain(table[f"{name}_lower"]), plain(table[f"{name}_upper"])])
-        heights, moves = plain(table[name]), np.outer([-1, 1], plain(table[f"{name}_std"]))
-        is_log = self.n_inputs in self.data.log_axes
-        return heights * np.exp(moves / heights) if is_log else heights + moves
+        return self.data.in_given_units(-1, self.result.curve.band(inputs))
 
     def marginal(self, names: Sequence[str], *, zoom: bool = True) -> tuple[list[Array], Array]:
         """Return a grid's increasing axes for some parameters, and their posterior on them."""

@@ -117,8 +117,7 @@ def _widths(
 @quietly
 def _decorrelated(view: FitView, minus: Array, plus: Array) -> Array:
     """Return the whitened pulls in the output's unit. A limit has only lost its fitted shifts."""
-    solution, factors = view.result.fit.solution, view.data.slop_factor
-    pulls = solution.likelihood.pulls(solution.params[None])[0]
+    pulls, factors = view.result._pulls, view.data.slop_factor
     below, above = view.at_rows(lambda part, at: part.envelopes(at, [1])[0])
     slop = np.where(pulls > 0, above, below) * (1.0 if factors is None else factors[-1])
     return pulls * np.hypot(np.where(pulls > 0, minus, plus), slop)

@@ -7,8 +7,8 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.colors import to_hex
 
+from ..results.estimates import rounded
 from ..results.posterior import probability
-from ..results.report import rounded
 from ._style import colour, ink, line_width, new_figure, parameter_label, shade, stacked_panels
 from ._view import FitView, check_names, plain
 

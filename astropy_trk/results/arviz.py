@@ -17,7 +17,7 @@ _MOST, _AT_ONCE = 4e7, 2e5
 def inference_data(
     record: FitRecord, chains: dict[str, Array], solution: Solution | None, vectors: Array | None
 ) -> Any:
-    """``chains`` are (steps, walkers). Long ones are thinned, if their likelihoods would not fit."""
+    """``chains`` are (steps, walkers). They are thinned if their likelihoods would not fit."""
     import arviz
 
     steps, walkers = next(iter(chains.values())).shape

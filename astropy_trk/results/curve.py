@@ -159,7 +159,7 @@ class FittedCurve:
 
 
 class SampledCurve(FittedCurve):
-    """Its uncertainty is that of the posterior's ``vectors``, whose moments are those of the ``core``."""
+    """Its uncertainty is that of a posterior's ``vectors``, with the moments of their ``core``."""
 
     is_sampled = True
 

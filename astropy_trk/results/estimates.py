@@ -44,7 +44,7 @@ class Estimate(NamedTuple):
     # The ends of one standard deviation or of the interval. A limit has it as both.
     low: float = np.nan
     high: float = np.nan
-    # For a limit, its confidence in words.
+    # In words, a limit's confidence, or the direction of the total scatter.
     level: str = ""
     # The values in the extreme fits: at a and b, or the least and greatest.
     extremes: tuple[float, ...] = ()
@@ -117,7 +117,7 @@ def undetected_slops(fit: Fit) -> list[str]:
 
 
 def total_scatter(fit: Fit) -> Callable[[Array], Array]:
-    """Return the function of (K, n) vectors that gives the rms slop of all axes, along the output."""
+    """Return the rms slop of all the axes along the output, as a function of (K, n) vectors."""
     likelihood, start = fit.solution.likelihood, fit.solution.problem.start
     if not isinstance(start.relation, Plane) and start.relation.is_pointwise:
         start = fit.solution.problem.sample(_ROWS).start
@@ -148,7 +148,7 @@ def gaussian_draws(
         return np.full(len(deviates), value)
     if np.isnan(std):
         raise ValueError(
-            f"{name} has no standard deviation to draw from. Use result.interval, or BayesianSampler."
+            f"{name} has no standard deviation to draw from. Use interval, or BayesianSampler."
         )
     offsets = deviates @ moves * (std / (np.linalg.norm(moves) or 1.0))
     if is_log:

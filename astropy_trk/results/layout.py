@@ -37,15 +37,8 @@ class Report(NamedTuple):
     def html(self) -> str:
         header = "parameter", "value", "uncertainty", "unit", "note"
         columns = [column for column in zip(header, *self._rows()) if any(column[1:])]
-        rows = (
-            "".join(
-                f'<{tag} style="text-align: {"right" if place == 1 else "left"}">{escape(cell)}</{tag}>'
-                for place, cell in enumerate(row)
-            )
-            for number, row in enumerate(zip(*columns))
-            for tag in ["td" if number else "th"]
-        )
-        table = "".join(f"<tr>{row}</tr>" for row in rows)
+        tags = ["th", *["td"] * (len(columns[0]) - 1)]
+        table = "".join(map(_html_row, zip(*columns), tags))
         paragraphs = "".join(f"<p>{escape(text)}</p>" for text in self.paragraphs)
         return f"<div><p><b>{escape(self.title)}</b></p><table>{table}</table>{paragraphs}</div>"
 
@@ -77,10 +70,16 @@ class Report(NamedTuple):
         if kind in ("fixed", "tied"):
             remark = f"({kind})"
         elif name == TOTAL:
-            remark = "(intrinsic, along the output)"
+            remark = f"(intrinsic, {level})"
         elif extremes:
             remark = f"({' to '.join(rounded(end, width) for end in extremes)} {self.extremes})"
         return name, shown, spread, str(unit or ""), remark
+
+
+def _html_row(row: tuple[str, ...], tag: str) -> str:
+    sides = ["left", "right", *["left"] * len(row)]
+    cells = (f'<{tag} style="text-align: {s}">{escape(c)}</{tag}>' for c, s in zip(row, sides))
+    return f"<tr>{''.join(cells)}</tr>"
 
 
 def _signed(value: float, width: float) -> str:

@@ -5,7 +5,6 @@ beside the record, and only what must evaluate something again asks for the miss
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import cached_property, wraps
 from typing import Any
 
@@ -14,17 +13,11 @@ from .._typing import Array
 from ..fitting.group_fit import group_fit, group_record
 from ..fitting.record import Fit
 from ..modeling.function import ModelFunction
-from ..storage.model import restore_function
-from ..storage.record import unpack_record
-from ..storage.reopen import fit_again, is_same, with_stored_values
 from ..storage.values import unpack
-from .tables import VERSION
 
-__all__ = ["Origin", "Saved", "Stored", "stored"]
+__all__ = ["CODE", "Origin", "Stored", "stored"]
 
-# Code that a user supplies must give the stored values within this many standard deviations.
-_SUPPLIED = 0.05
-_MISSING = {
+CODE = {
     "model": "a custom model, a tie or a parameter's prior",
     "priors": "a prior that is not one of scipy's distributions",
     "selection": "a selection function",
@@ -70,54 +63,11 @@ class Origin:
 
     def require(self, *keywords: str) -> None:
         if lacking := [keyword for keyword in self.missing if keyword in keywords]:
+            what, how = " and ".join(CODE[k] for k in lacking), "=..., ".join(lacking)
             raise ValueError(
-                f"This needs code that a file cannot hold: {' and '.join(map(_MISSING.get, lacking))}. "  # type: ignore[arg-type]
-                f"Open it with FitResult.read(path, {', '.join(f'{k}=...' for k in lacking)})."
+                f"This needs code that a file cannot hold: {what}. "
+                f"Open it with FitResult.read(path, {how}=...)."
             )
-
-
-class Saved(Origin):
-    """A fit from a file, which is made again when something first needs its likelihood."""
-
-    def __init__(self, tree: Mapping[str, Any], given: Mapping[str, Any]) -> None:
-        self._tree, self._given, self.findings = tree, given, tree["findings"]
-        self.missing = tuple(key for key in _MISSING if key in tree["needs"] and given[key] is None)
-        for key in ("priors", "selection"):
-            if given[key] is not None and key not in tree["needs"]:
-                raise ValueError(
-                    f"{key} cannot be given: this fit has no {key} that the file lacks."
-                )
-        self.record = unpack_record(tree, given["priors"], given["selection"])
-        if "model" not in self.missing:
-            self._function = restore_function(tree["model"], self.record.data, given["model"])
-
-    @cached_property
-    @quietly
-    def fitted_curve(self) -> Fit:
-        record, options = self.record, self._tree["options"]
-        if "selection" in self.missing:
-            data = record.data
-            linear = data.linear and replace(data.linear, selection=None)
-            record = replace(record, data=replace(data, selection=None, linear=linear))
-        fit = fit_again(self.function, record, options["maxiter"], unpack(options["ranges"]))
-        supplied = [key for key in ("priors", "selection") if self._given[key] is not None]
-        is_checked = supplied and not self.missing and self._tree["package_version"] == VERSION
-        if (
-            is_checked
-            and self._tree["kind"] != "grid"
-            and not is_same(fit, record, self.factors, _SUPPLIED)
-        ):
-            raise ValueError(f"The {' or '.join(supplied)} given to read did not lead to this fit.")
-        return with_stored_values(fit, record, self.factors)
-
-    @property
-    def function(self) -> ModelFunction:
-        self.require("model")
-        return self._function
-
-    @cached_property
-    def factors(self) -> Array:
-        return unpack(self._tree["factors"])
 
 
 class _Group(Origin):

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from .._typing import Array
 from ..data.split_normal import split_cumulants, split_deviates
@@ -35,7 +35,9 @@ _KNOWN = 1e9
 
 def normal_draws(count: int, size: int) -> Array:
     """Return (count, size) unit Gaussian numbers, which are evener than random ones."""
-    return special.ndtri(stats.qmc.Sobol(size, seed=0).random(count))
+    from scipy.stats import qmc
+
+    return special.ndtri(qmc.Sobol(size, seed=0).random(count))
 
 
 class _Gaussians(NamedTuple):
@@ -58,7 +60,7 @@ class Predictor:
         self._centre, self._unit = self._start.scaling
 
     def outputs(self, inputs: Array, errors: Array | None, levels: Array) -> Array:
-        """Return the (levels, M) quantiles of the true output. Without errors the inputs are true."""
+        """Return the (levels, M) quantiles of the true output. Inputs with no errors are true."""
         if errors is not None and not self._curve.is_pointwise:
             raise ValueError("x_err needs a model that can be evaluated anywhere.")
         if errors is None and not (
@@ -102,7 +104,7 @@ class Predictor:
         return self._centre[0] + self._unit[0] * np.hstack([np.zeros((len(levels), 0)), *found])
 
     def _about_the_best(self, inputs: Array, levels: Array) -> Array:
-        """Add the curve's uncertainty to its envelopes, with Student's t for their uncertain size."""
+        """Add the curve's uncertainty to its envelopes, whose uncertain size gives Student's t."""
         curve, sigma = self._curve, float(special.stdtrit(self._dof, levels[-1]))
         if len(inputs) == 1 and curve.is_pointwise and np.isfinite(inputs).sum() > _ROWS:
             nodes = np.nanquantile(inputs[0], np.linspace(0, 1, _ROWS))
@@ -123,7 +125,7 @@ class Predictor:
         if isinstance(self._curve, SampledCurve):
             return thinned(self._curve.vectors, DRAWS)
         parameters, root = self._likelihood.parameters, np.nan_to_num(self._fit.root)
-        root = np.linalg.qr(root[:, parameters["curve"]], mode="r")
+        root = np.linalg.qr(root[:, parameters["curve"]]).R
         normal = normal_draws(DRAWS, len(root) + 1)
         size = np.sqrt(self._dof / special.chdtri(self._dof, special.ndtr(normal[:, :1])))
         vectors = np.tile(self._fit.solution.params, (DRAWS, 1))
@@ -198,7 +200,7 @@ class Predictor:
         ends, scatter = np.tile([low, high], (len(outputs), 1)), self._likelihood.scatter(best)
         lopsided = Split(*split_cumulants(*(own[1, 0] for own in self._curve.slop_widths(best))))
         for _ in range(_ZOOMS):
-            nodes = np.linspace(*ends.T, _NODES, axis=1)
+            nodes = np.linspace(ends[:, 0], ends[:, 1], _NODES, axis=1)
             curve = self._start.relation.heights(
                 best[:, self._likelihood.parameters["curve"]], [nodes]
             )

@@ -27,7 +27,6 @@ from ..likelihood.shared.likelihood import SharedLikelihood
 from ..likelihood.tangent.solve import TangentSolution
 from ..modeling.astropy_private import attach_covariance
 from ..modeling.relation import Plane
-from ..storage.file import check_writable, write_tree
 from ..storage.values import unpack
 from .alternatives import alternative_columns, public_scale, scale_columns
 from .curve import FittedCurve
@@ -49,7 +48,6 @@ from .predicted import input_columns, output_columns, probability
 from .prediction import normal_draws
 from .report import advice_lines, fit_report
 from .rows import Rows
-from .saving import result_from, tree_of
 from .simulated import simulated_table
 from .sketch import Sketch
 from .tables import NamedCovariance, column, make_table
@@ -59,11 +57,11 @@ __all__ = ["DISTRIBUTION_SIZE", "FitResult"]
 # The share of a standard deviation over which a derived quantity is differenced.
 _NUDGE = 0.02
 DISTRIBUTION_SIZE = 2**14
-_KINDS = {
-    "optimum": ("result", "FitResult"),
-    "sampler": ("sampled", "SamplerResult"),
-    "grid": ("grid", "GridResult"),
-}
+
+
+def _saving() -> Any:
+    """Return the module that knows every kind of result. It is slow to load, as asdf is."""
+    return import_module(".saving", __package__)
 
 
 def _or_masked(value: float) -> Any:
@@ -491,13 +489,12 @@ class FitResult:
 
         The file appears whole or not at all. One that exists is replaced only with ``overwrite``.
         """
-        check_writable(path, overwrite)
-        write_tree(tree_of(self), path, overwrite)
+        _saving().write_result(self, path, overwrite)
 
     @classmethod
     @quietly
     def read(
-        cls, path: Any, model: Model | None = None, *, priors: Any = None, selection: Any = None
+        cls, path: Any, model: "Model | None" = None, *, priors: Any = None, selection: Any = None
     ) -> "FitResult":
         """Open a result that `write` saved, as the kind that it was.
 
@@ -516,11 +513,7 @@ class FitResult:
         selection : callable, optional
             The ``selection``, if it was a function.
         """
-        kinds = {
-            kind: getattr(import_module(f".{module}", __package__), name)
-            for kind, (module, name) in _KINDS.items()
-        }
-        return result_from(path, kinds, model=model, priors=priors, selection=selection)
+        return _saving().read_result(path, model=model, priors=priors, selection=selection)
 
     def write_model(self, target: "Model | None") -> Model:
         """Write the fit into ``target``, a model like the one that was fitted, or into a copy."""
@@ -599,6 +592,7 @@ class FitResult:
         is_beside = any(not p.name.startswith(f"slop_{fit.record.data.names[-1]}") for p in slops)
         if is_beside and any(p.name not in unseen for p in slops):
             total = Estimate(TOTAL, np.nan, fit.record.data.width_units[-1], "")
+            total = total._replace(level=f"along {fit.record.data.names[-1]}")
             estimates.append(self._derived(total, total_scatter(fit)))
         return fit_report(fit, self._rows, estimates, self._report_lines())
 
@@ -606,11 +600,9 @@ class FitResult:
         return best
 
     def _derived(self, best: Estimate, function: Callable[[Array], Array]) -> Estimate:
-        value, deviations = self._spread(function)
-        std = float(np.linalg.norm(deviations)) or np.nan
-        return best._replace(
-            value=float(value), kind="std" * (std > 0), low=value - std, high=value + std
-        )
+        middle, deviations = self._spread(function)
+        value, std = float(middle), float(np.linalg.norm(deviations)) or np.nan
+        return best._replace(value=value, kind="std" * (std > 0), low=value - std, high=value + std)
 
     def _upper_limit(self, name: str, level: float) -> float:
         return profile_end(self.fit, name, 1, float(special.ndtri(level)))

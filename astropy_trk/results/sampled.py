@@ -117,8 +117,9 @@ class SamplerResult(PosteriorResult):
             {n: self._draws(n) for n in samples.names},
         )
         vectors = vectors_of(parameters, solution.params, named)
-        if np.shape(samples.population) == vectors[:, parameters["population"]].shape:
-            vectors[:, parameters["population"]] = samples.population
+        own = vectors[:, parameters["population"]]
+        if samples.population is not None and samples.population.shape == own.shape:
+            own[:] = samples.population
         return vectors
 
     @cached_property
@@ -218,7 +219,7 @@ class SamplerResult(PosteriorResult):
         if samples.n_modes > 1:
             line += f" The posterior has {samples.n_modes} peaks, so look at the corner plot."
         if self.log_evidence is not None:
-            line += f" ln(evidence) = {self.log_evidence:.2f} +/- {self.log_evidence_std:.2f}."
+            line += f" ln(evidence) = {self.log_evidence:.3f} +/- {self.log_evidence_std:.3f}."
             if self.statistic == "trk" and self.method == "tangent" and self.scale is not None:
                 line += " It holds at this scale alone: to compare models, pass method='integral'."
         return [line]

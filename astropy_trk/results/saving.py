@@ -1,22 +1,84 @@
 """A whole result as a tree, and back. docs/files.rst describes the tree."""
 
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
-from ..storage.file import read_tree
-from ..storage.model import pack_model
-from ..storage.record import pack_record
-from ..storage.values import pack
-from .origins import Saved, Stored
+from .._quiet import quietly
+from .._typing import Array
+from ..fitting.record import Fit
+from ..modeling.function import ModelFunction
+from ..storage.file import check_writable, read_tree, write_tree
+from ..storage.model import pack_model, restore_function
+from ..storage.record import pack_record, unpack_record
+from ..storage.reopen import fit_again, is_same, with_stored_values
+from ..storage.values import pack, unpack
+from .grid import GridResult
+from .origins import CODE, Origin, Stored
+from .result import FitResult
+from .sampled import SamplerResult
 from .sketch import sketch_of
+from .tables import VERSION
 
-if TYPE_CHECKING:
-    from .result import FitResult
+__all__ = ["read_result", "write_result"]
 
-__all__ = ["result_from", "tree_of"]
+_KINDS = {kind._kind: kind for kind in (FitResult, SamplerResult, GridResult)}
+# Code that a user supplies must give the stored values within this many standard deviations.
+_SUPPLIED = 0.05
 
 
-def tree_of(result: "FitResult") -> dict[str, Any]:
+class Saved(Origin):
+    """A fit from a file, which is made again when something first needs its likelihood."""
+
+    def __init__(self, tree: Mapping[str, Any], given: Mapping[str, Any]) -> None:
+        self._tree, self._given, self.findings = tree, given, tree["findings"]
+        self.missing = tuple(key for key in CODE if key in tree["needs"] and given[key] is None)
+        for key in ("priors", "selection"):
+            if given[key] is not None and key not in tree["needs"]:
+                raise ValueError(
+                    f"{key} cannot be given: this fit has no {key} that the file lacks."
+                )
+        self.record = unpack_record(tree, given["priors"], given["selection"])
+        if "model" not in self.missing:
+            self._function = restore_function(tree["model"], self.record.data, given["model"])
+
+    @cached_property
+    @quietly
+    def fitted_curve(self) -> Fit:
+        record, options = self.record, self._tree["options"]
+        if "selection" in self.missing:
+            data = record.data
+            linear = data.linear and replace(data.linear, selection=None)
+            record = replace(record, data=replace(data, selection=None, linear=linear))
+        fit = fit_again(self.function, record, options["maxiter"], unpack(options["ranges"]))
+        supplied = [key for key in ("priors", "selection") if self._given[key] is not None]
+        is_checked = supplied and not self.missing and self._tree["package_version"] == VERSION
+        if (
+            is_checked
+            and self._tree["kind"] != "grid"
+            and not is_same(fit, record, self.factors, _SUPPLIED)
+        ):
+            raise ValueError(f"The {' or '.join(supplied)} given to read did not lead to this fit.")
+        return with_stored_values(fit, record, self.factors)
+
+    @property
+    def function(self) -> ModelFunction:
+        self.require("model")
+        return self._function
+
+    @cached_property
+    def factors(self) -> Array:
+        return unpack(self._tree["factors"])
+
+
+def write_result(result: FitResult, path: Any, overwrite: bool) -> None:
+    check_writable(path, overwrite)
+    write_tree(_tree_of(result), path, overwrite)
+
+
+def _tree_of(result: FitResult) -> dict[str, Any]:
     origin, record = result._origin, result.record
     if isinstance(origin, Saved):
         return dict(origin._tree)
@@ -60,10 +122,10 @@ def tree_of(result: "FitResult") -> dict[str, Any]:
     }
 
 
-def result_from(path: Any, kinds: dict[str, type["FitResult"]], **given: Any) -> "FitResult":
+def read_result(path: Any, **given: Any) -> FitResult:
     tree = read_tree(path)
     try:
-        kind = kinds[tree["kind"]]
+        kind = _KINDS[tree["kind"]]
         return kind(Saved(tree, given), *kind._unpack_parts(tree))
     except (KeyError, IndexError, AttributeError) as error:
         raise ValueError(

@@ -19,7 +19,7 @@ def simulated_table(data: Dataset, statistic: str) -> QTable:
     values = [data.in_given_units(axis, own) for axis, own in enumerate(data.values)]
     for name, own, unit in zip(data.names, values, given.units):
         columns[name] = row_column(data, own, unit)
-    for axis in np.flatnonzero(data.has_errors):
+    for axis in np.flatnonzero(data.has_errors).tolist():
         for ending, bars in _bars(data, axis, values[axis]).items():
             columns[f"{data.names[axis]}_err{ending}"] = row_column(
                 data, bars, given.width_units[axis]

@@ -69,7 +69,9 @@ class Sketch:
         return self._at(inputs, "envelopes")[[*map(_SIGMAS.index, sigmas)]]
 
     def _at(self, inputs: Array, name: str) -> Array:
-        known, values = self._tree["inputs"], self._tree.get(name)
+        if name not in self._tree:
+            self._refuse()
+        known, values = self._tree["inputs"], self._tree[name]
         if len(known) == 1:
             x, order = known[0], np.argsort(known[0])
             if ((inputs < x.min()) | (inputs > x.max())).any():
@@ -79,6 +81,6 @@ class Sketch:
             )
         places = {point: place for place, point in enumerate(zip(*known))}
         index = [places.get(point) for point in zip(*inputs)]
-        if values is None or None in index:
+        if None in index:
             self._refuse()
         return values[..., index]

@@ -43,7 +43,7 @@ def write_tree(tree: dict[str, Any], path: Any, overwrite: bool) -> None:
 
 def read_tree(path: Any) -> dict[str, Any]:
     """Return the whole tree, in memory."""
-    with Path(path).expanduser().open("rb") as file, asdf.config_context() as config:
+    with Path(path).expanduser().open("rb", buffering=0) as file, asdf.config_context() as config:
         if file.read(5) != b"#ASDF":
             raise ValueError(f"{path} is not a saved fit: it is not an ASDF file.")
         file.seek(0)

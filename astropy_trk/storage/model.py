@@ -57,7 +57,9 @@ def pack_model(function: ModelFunction, data: Dataset, values: Any) -> dict[str,
     return tree
 
 
-def restore_function(tree: Mapping[str, Any], data: Dataset, given: Model | None) -> ModelFunction:
+def restore_function(
+    tree: Mapping[str, Any], data: Dataset, given: "Model | None"
+) -> ModelFunction:
     """Return the function that was fitted, from the stored model or the user's own."""
     if given is not None:
         check_model(given)
@@ -74,7 +76,7 @@ def restore_function(tree: Mapping[str, Any], data: Dataset, given: Model | None
         parameter = getattr(model, name)
         if bool(parameter.tied) != tied:
             raise ValueError(
-                f"model is not the one that was fitted, in which {name} is{' not' * (not tied)} tied."
+                f"model is not the one that was fitted: {name} was{' not' * (not tied)} tied."
             )
         set_unit(parameter, unpack_unit(unit))
         parameter.fixed, parameter.bounds = fixed, tuple(bounds)

@@ -65,9 +65,10 @@ def pack_priors(priors: Any) -> Any:
         return None
     if not isinstance(priors, Mapping):
         return "code"
-    found = []
+    found: list[Any] = []
     for name, prior in priors.items():
-        kind, dist = type(prior).__name__.removeprefix("Standard"), getattr(prior, "dist", None)
+        kind = type(prior).__name__.removeprefix("Standard")
+        dist: Any = getattr(prior, "dist", None)
         if kind in _NEWER and isinstance(prior, getattr(stats, kind)):
             found.append(
                 [name, kind, [], {key: float(getattr(prior, key)) for key in _NEWER[kind]}]

@@ -33,7 +33,9 @@ def rank_all(results: Sequence[FitResult]) -> list[Cells]:
         except ValueError as error:
             rows[index] = _unranked(str(error))
     rows |= zip(fits, _by_bic([*fits.values()]))
-    evidences = {i: getattr(results[i], "log_evidence", None) for i in fits if results[i].converged}
+    evidences: dict[int, Any] = {
+        i: getattr(results[i], "log_evidence", None) for i in fits if results[i].converged
+    }
     solutions = {i: fits[i].solution for i, own in evidences.items() if own is not None}
     number = max((row["group"][0] for row in rows.values() if "group" in row), default=0)
     for group in (group for group in _comparable(solutions) if len(group) > 1):
