@@ -89,9 +89,15 @@ def read_function(
     try:
         found = chance(values)
     # Written for plain numbers, in the data's units.
-    except (u.UnitsError, TypeError):
+    except (u.UnitsError, TypeError) as first:
         chance = partial(_chance, function, (None,) * len(units), is_nested)
-        found = chance(values)
+        try:
+            found = chance(values)
+        except u.UnitsError as second:
+            raise TypeError(
+                f"selection fails with the data's units ({first}) and without them ({second}). "
+                "Have it take plain numbers first, as in y.to_value(unit)."
+            ) from first
     if (is_odd := ~((found >= 0) & (found <= 1 + _ROUNDING))).any():
         raise ValueError(
             f"selection must return a chance from 0 to 1, but gives {found[is_odd][0]:g} in "

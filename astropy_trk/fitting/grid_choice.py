@@ -94,6 +94,8 @@ def choose_grid(
     }
     ends = np.array([_ends(axis) for axis in axes.values()])
     grown = ends + _GROWTH * np.ptp(ends, axis=1, keepdims=True) * np.array([-1, 1])
+    is_log = np.isin([*axes], first.logarithmic)
+    grown[is_log, 0] = ends[is_log, 0] * (ends[is_log, 0] / ends[is_log, 1]) ** _GROWTH
     return GridChoice(
         options, axes, stated, allowed, np.where(np.isnan(stated), grown, stated), first
     )
@@ -114,6 +116,9 @@ def _window(first: Fit, name: str, bounds: Array, n_axes: int) -> Array:
                 f"The data do not determine {name}, so give it a range in grid, or bounds."
             )
         std = _width_from_bound(first.solution, name)
+    if name in first.logarithmic:
+        ends = np.clip(value * np.exp(np.array([-1, 1]) * _WINDOW * std / value), *bounds)
+        return np.geomspace(ends[0], ends[1], default_count(n_axes))
     low, high = np.clip([value - _WINDOW * std, value + _WINDOW * std], *bounds)
     return np.linspace(low, high, default_count(n_axes))
 

@@ -65,7 +65,7 @@ def fit_grid(
         if (
             isinstance(likelihood, TangentLikelihood)
             and likelihood.is_least_squares
-            and not function.tied
+            and not (function.tied or data.log_axes)
         ):
             shortcut = partial(_least_squares, function, likelihood)
         cells = GridCells(posterior, names, start[0], allowed, progress, shortcut)

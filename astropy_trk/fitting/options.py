@@ -120,9 +120,8 @@ def choose_slop(options: Options, data: Dataset) -> SlopChoice:
             fitted[index] = value is None
             if value is not None:
                 owner = 0 if name == "normal" else index
-                width = read_difference(
-                    f"slop['{name}']", value, data.units[owner], data.names[owner]
-                )
+                unit = u.dex if owner in data.log_axes else data.units[owner]
+                width = read_difference(f"slop['{name}']", value, unit, data.names[owner])
                 if width.values.size != 1 or not 0 <= width.values.item() < np.inf:
                     raise ValueError(
                         f"slop['{name}'] must be None or one number that is not negative."

@@ -97,6 +97,12 @@ class Fit:
     # The factor by which the curve's covariance allows for the degrees of freedom that it used.
     inflation: float
 
+    @property
+    def logarithmic(self) -> list[str]:
+        """The parameters that are fitted by their logarithms, as a power law's amplitude is."""
+        is_log = self.solution.problem.start.reparametrisation.is_log
+        return [self.record.names[i] for i, own in zip(self.record.free_in_curve, is_log) if own]
+
     def amended(self, causes: dict[str, str], **changes: object) -> "Fit":
         """Return the fit with more warnings, by their cause, and with changes to its record."""
         more = tuple(FitWarning(text, cause) for cause, text in causes.items() if text)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -48,6 +49,16 @@ class GridCells:
         return free
 
     @cached_property
+    def in_logs(self) -> dict[str, float]:
+        """The axes whose prior is flat in the logarithm, and the value at which it is one."""
+        likelihood = self.posterior.likelihood
+        is_log = likelihood.problem.start.reparametrisation.is_log
+        names = {*compress(likelihood.parameters.free_names, is_log)}
+        names -= likelihood.problem.priors.single.keys()
+        values = self.values(self.anchor[None])[0] if names else ()
+        return {name: value for name, value in zip(self.names, values) if name in names}
+
+    @cached_property
     def max_cells(self) -> int:
         """The largest grid that a zoom can afford."""
         work = self.posterior.likelihood.cost
@@ -81,6 +92,9 @@ class GridCells:
             deviance = self.posterior.likelihood.deviance(params).reshape(dense[0].shape)
             prior = self.posterior.penalty(params)
             prior = None if prior is None else prior.reshape(deviance.shape)
+        for name, centre in self.in_logs.items():
+            costs = 2 * np.log(np.abs(mesh[self.names.index(name)]) / centre + 1e-300)
+            prior = np.broadcast_to(costs, deviance.shape) if prior is None else prior + costs
         for axis, (low, high) in zip(mesh, self.bounds):
             if (outside := (axis < low) | (axis > high)).any():
                 deviance = np.where(outside, np.inf, deviance)

@@ -175,7 +175,10 @@ class GridResult(PosteriorResult):
             total -= np.log(np.sinh(growth) / growth) if growth else 0.0
         for name, stated, allowed in zip(fit.names, fit.stated, fit.allowed):
             prior = problem.priors.single.get(name)
-            total -= np.log(np.ptp(prior.cdf(allowed) if prior else np.clip(stated, *allowed)))
+            ends = prior.cdf(allowed) if prior else np.clip(stated, *allowed)
+            if name in fit.cells.in_logs:
+                ends = fit.cells.in_logs[name] * np.log(ends)
+            total -= np.log(np.ptp(ends))
         total += solution.likelihood.output_normalisation(solution.params)
         return float(total) if np.isfinite(total) else None
 
