@@ -114,7 +114,8 @@ class Points:
 
     def total(self, terms: Array) -> Array:
         """Return the weighted sum over the last axis."""
-        return terms @ self.row_weights
+        weights = self.row_weights
+        return terms @ weights if weights.ndim == 1 else np.vecdot(terms, weights)
 
     def mean(self, terms: Array) -> Array:
         """Return the weighted mean over the last axis, with ``precision`` as a weight too."""

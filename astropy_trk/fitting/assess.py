@@ -17,7 +17,7 @@ from .record import Fit, FitRecord
 from .scatter_trend import scatter_concern
 from .uncertainty import estimate_uncertainty
 
-__all__ = ["assess"]
+__all__ = ["assess", "collinearity"]
 
 # How often a fit moves on to a better optimum that probing has found.
 _RESTARTS = 3
@@ -91,7 +91,7 @@ def assess(
         "unseen": thorough and unseen_concern(solution),
         "scatter": thorough and not (failed or "scatter" in ignored) and scatter_concern(solution),
         "shifts": stretch_concern(likelihood),
-        "collinearity": _collinearity(problem),
+        "collinearity": collinearity(problem),
         "digits": not (solution.rough or _reproduces(function, solution))
         and "The fitted model does not evaluate to the curve that was fitted. If x is far from "
         "zero, its parameters have run out of digits: subtract an offset, or give a polynomial a "
@@ -146,7 +146,7 @@ def _check_defined(solution: Solution) -> None:
         )
 
 
-def _collinearity(problem: Problem) -> str:
+def collinearity(problem: Problem) -> str:
     points = problem.points
     if points.n_axes < 3 or points.precision is not None:
         return ""

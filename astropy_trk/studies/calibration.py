@@ -16,10 +16,11 @@ from .._typing import Array
 from ..exceptions import FitWarning
 from ..fitting.record import Fit
 from ..fitting.simulation import Scenario, build_scenario
+from ..fitting.together import batch_size
 from ..results.result import FitResult
 from ..results.tables import column, make_table
 from .parallel import run_all, spawn_seeds
-from .refit import Outcome, converged_fit, try_refit, warn_of_losses
+from .refit import Outcome, converged_fit, refit_all, warn_of_losses
 
 __all__ = ["calibrate", "scenarios_of"]
 
@@ -82,7 +83,9 @@ def calibrate(
         warnings.warn(FitWarning(" ".join(refused), "simulation"), stacklevel=2)
     # Every direction gets the same seeds, so that noise hardly blurs the differences.
     jobs = list(product(scenarios, seeds))
-    outcomes = run_all(partial(_trial, fit, scenarios), jobs, executor, progress, "calibrate")
+    outcomes = run_all(
+        partial(_trials, fit, scenarios), jobs, executor, progress, "calibrate", batch_size(fit)
+    )
     warn_of_losses(outcomes, "are left out")
 
     rows = []
@@ -119,9 +122,8 @@ def scenarios_of(fit: Fit) -> tuple[dict[str, Scenario], list[str]]:
 
 
 @quietly
-def _trial(fit: Fit, scenarios: dict[str, Scenario], job: tuple[str, Any]) -> Outcome:
-    label, seed = job
-    return try_refit(fit, scenarios[label].draw(seed))
+def _trials(fit: Fit, scenarios: dict[str, Scenario], jobs: Sequence[tuple]) -> list[Outcome]:
+    return refit_all(fit, [scenarios[label].draw(seed) for label, seed in jobs])
 
 
 def _measure(outcomes: Sequence[Outcome], index: int, truth: float) -> tuple:

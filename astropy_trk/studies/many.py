@@ -104,7 +104,7 @@ def fit_many(
     blank._adopts_domains = False
     if hasattr(blank, "progress"):
         blank.progress = False  # type: ignore[attr-defined]
-    task = partial(_fit_one, cloudpickle.dumps(blank), model, shared, keep_results)
+    task = partial(_fit_all, cloudpickle.dumps(blank), model, shared, keep_results)
     # Threads share the filters, so one that finishes would otherwise unsilence the rest.
     with _silence():
         rows = run_all(task, items, executor, progress, "fit_many")
@@ -214,6 +214,10 @@ def _silence() -> Iterator[None]:
 
 def _reason(error: Exception) -> str:
     return one_line(f"{type(error).__name__}: {error}")
+
+
+def _fit_all(packed: bytes, model: Model, shared: dict, keep: bool, batch: list) -> list[_Row]:
+    return [_fit_one(packed, model, shared, keep, arguments) for arguments in batch]
 
 
 def _fit_one(

@@ -31,13 +31,18 @@ def spawn_seeds(seed: Any, n: int) -> list[np.random.SeedSequence]:
 
 
 def run_all(
-    task: Callable[[Any], Any],
+    task: Callable[[Sequence[Any]], list[Any]],
     items: Sequence[Any],
     executor: Executor | None,
     progress: bool | None,
     label: str,
+    size: int = 1,
 ) -> list[Any]:
-    """Return ``task(item)`` for every item, in order. The executor is left running."""
+    """Return an outcome for every item, in order. The executor is left running.
+
+    ``task`` takes batches of ``size`` items, which are the same wherever they run.
+    """
+    batches = [items[start : start + size] for start in range(0, len(items), size)]
     if executor is not None and not isinstance(executor, Executor):
         raise TypeError(
             f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}. "
@@ -46,11 +51,11 @@ def run_all(
     hidden = None if progress is None else not progress
     with tqdm(total=len(items), desc=label, unit="fit", disable=hidden) as bar:
         if executor is not None:
-            return _distribute(task, items, executor, bar)
+            return _distribute(task, batches, executor, bar)
         outcomes = []
-        for item in items:
-            outcomes.append(task(item))
-            bar.update()
+        for batch in batches:
+            outcomes += task(batch)
+            bar.update(len(batch))
         return outcomes
 
 
@@ -78,7 +83,9 @@ def _distribute(task: Callable, items: Sequence[Any], executor: Executor, bar: t
 
 def _run_chunk(packed: bytes, chunk: bytes, units: list[Any]) -> bytes:
     task = _unpack(packed, units)
-    return _pack([task(item) for item in _unpack(chunk, units)], units, extend=False)
+    return _pack(
+        [own for batch in _unpack(chunk, units) for own in task(batch)], units, extend=False
+    )
 
 
 def _pack(value: Any, units: list[Any], extend: bool = True) -> bytes:

@@ -13,10 +13,11 @@ from ..data.dataset import Dataset
 from ..exceptions import FitWarning
 from ..fitting.optimum import refit
 from ..fitting.record import Fit
+from ..fitting.together import batch_size, refit_together
 from ..results.result import FitResult
 from .stacking import one_line
 
-__all__ = ["Outcome", "converged_fit", "failure", "try_refit", "warn_of_losses"]
+__all__ = ["Outcome", "converged_fit", "failure", "refit_all", "try_refit", "warn_of_losses"]
 
 
 class Outcome(NamedTuple):
@@ -47,8 +48,18 @@ def converged_fit(result: Any, study: str) -> Fit:
 
 
 @quietly
+def refit_all(original: Fit, datasets: Sequence[Dataset | str]) -> list[Outcome]:
+    """Fit data on the same axes, with the same choices. Text stands for data that cannot be."""
+    outcomes = {i: failure(original, own) for i, own in enumerate(datasets) if isinstance(own, str)}
+    usable = {i: own for i, own in enumerate(datasets) if not isinstance(own, str)}
+    if batch_size(original) > 1 and (plain := refit_together(original, [*usable.values()])):
+        places = [*usable]
+        outcomes |= {places[i]: Outcome(*rest, True, "") for i, *rest in zip(*plain)}
+    return [outcomes.get(i) or try_refit(original, usable[i]) for i in range(len(datasets))]
+
+
+@quietly
 def try_refit(original: Fit, data: Dataset) -> Outcome:
-    """Fit data on the same axes, with the same choices."""
     try:
         found = refit(original, data)
     except (ValueError, ArithmeticError) as error:

@@ -1,6 +1,6 @@
 """The bootstrap: refit rows that are drawn with replacement."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
@@ -11,13 +11,15 @@ from astropy.table import QTable
 
 from .._quiet import quietly
 from .._typing import Array
+from ..data.dataset import Dataset
 from ..fitting.record import Fit
-from ..fitting.simulation import Scenario, as_fitted
+from ..fitting.simulation import as_fitted
+from ..fitting.together import batch_size
 from ..results.alternatives import scale_columns
 from ..results.result import FitResult
 from ..results.tables import column, make_table
 from .parallel import run_all, spawn_seeds
-from .refit import Outcome, converged_fit, failure, try_refit, warn_of_losses
+from .refit import Outcome, converged_fit, refit_all, warn_of_losses
 
 __all__ = ["bootstrap"]
 
@@ -75,10 +77,9 @@ def bootstrap(
     4 from 20 draws
     """
     fit = converged_fit(result, "bootstrap")
-    task = partial(_draw, fit)
-    if fit.record.data.shared is not None:
-        task = partial(_simulated, fit, as_fitted(fit))
-    outcomes = run_all(task, spawn_seeds(seed, n), executor, progress, "bootstrap")
+    draw = partial(_resampled, fit) if fit.record.data.shared is None else as_fitted(fit).draw
+    task, seeds = partial(_refits, fit, draw), spawn_seeds(seed, n)
+    outcomes = run_all(task, seeds, executor, progress, "bootstrap", batch_size(fit))
     warn_of_losses(outcomes, "are masked")
     values, _, factors, converged, messages = map(np.array, zip(*outcomes))
     columns = {
@@ -97,19 +98,17 @@ def drawn_rows(seed: np.random.SeedSequence, count: int, members: Sequence[Array
 
 
 @quietly
-def _simulated(fit: Fit, scenario: Scenario, seed: np.random.SeedSequence) -> Outcome:
-    return try_refit(fit, scenario.draw(seed))
+def _refits(fit: Fit, draw: Callable, seeds: Sequence[np.random.SeedSequence]) -> list[Outcome]:
+    return refit_all(fit, [*map(draw, seeds)])
 
 
-def _draw(fit: Fit, seed: np.random.SeedSequence) -> Outcome:
+def _resampled(fit: Fit, seed: np.random.SeedSequence) -> Dataset | str:
     data = fit.record.data
     rows = drawn_rows(seed, len(data), fit.solution.problem.members)
-    if len(np.unique(rows[data.detected[rows]])) < max(len(fit.record.free_in_curve), 1):
-        return failure(fit, "The draw has fewer distinct detections than free parameters.")
+    counts = np.bincount(rows, minlength=len(data))
+    if np.count_nonzero(counts * data.detected) < max(len(fit.record.free_in_curve), 1):
+        return "The draw has fewer distinct detections than free parameters."
     if fit.solution.likelihood.relation.is_pointwise:
-        return try_refit(fit, data.take(rows))
+        return data.take(rows)
     # A convolved model needs its whole grid, so each row is weighted by how often it was drawn.
-    counts = np.bincount(rows, minlength=len(data)).astype(float)
-    return try_refit(
-        fit, replace(data, weights=counts * (1 if data.weights is None else data.weights))
-    )
+    return replace(data, weights=counts * (1.0 if data.weights is None else data.weights))

@@ -7,6 +7,7 @@ slop is pulled away from zero. With two axes these are the fits at a (along y) a
 import numpy as np
 
 from ..._typing import Array
+from ...data.points import Points
 from ...modeling.relation import Plane
 from ...optimize.newton import minimise
 from ..base import Likelihood
@@ -14,7 +15,16 @@ from ..posterior import Posterior
 from .scale_roots import FitAtScale, free_mask, scale_limits, solve_scales
 from .starts import may_be_multimodal, rival_starts, round_scales, seed_slop
 
-__all__ = ["extreme_fit", "extreme_start", "log_scales", "normals", "total_scatter_fit"]
+__all__ = [
+    "extreme_fit",
+    "extreme_start",
+    "log_scales",
+    "moment_starts",
+    "normals",
+    "total_scatter_fit",
+]
+
+_VERTICAL = 1e9
 
 
 def normals(likelihood: Likelihood, params: Array) -> Array:
@@ -49,24 +59,45 @@ def extreme_start(posterior: Posterior, starts: Array, axis: int) -> Array:
     starts[:, parameters["slop"]] = posterior.lower[parameters["slop"]]
     own = np.arange(points.n_axes) == axis
     if likelihood.relation.is_free_plane:
-        centre, covariance = points.moments
-        # Errors flatten a regression, so take out as much of them as the data's own width allows.
-        errors = np.diag(points.mean_variance)
-        for (i, j), cross in points.typical.cross.items():
-            errors[i, j] = errors[j, i] = points.typical.mean(cross)
-        block = np.ix_(~own, ~own)
-        noise = np.trace(np.linalg.lstsq(covariance[block], errors[block])[0])
-        covariance = covariance - min(1.0, 0.5 / (noise + 1e-300)) * errors
-        normal = own.astype(float)
-        normal[~own] = -np.linalg.lstsq(covariance[block], covariance[~own, axis])[0]
-        if abs(normal[-1]) > 1e-9:
-            plane = np.concatenate([[normal @ centre], -normal[:-1]]) / normal[-1]
+        planes = _regressions(points, [axis])[0]
+        if np.abs(planes).max() < _VERTICAL:
             # The other starts are kept in case a prior forbids this one.
             starts = starts[[0, *range(len(starts) * (posterior.prior is not None))]]
-            starts[:1, parameters["curve"]] = likelihood.relation.locate(plane[None])
+            starts[:1, parameters["curve"]] = likelihood.relation.locate(planes)
         if "tails" in parameters and not may_be_multimodal(likelihood.problem):
             starts = np.concatenate([rival_starts(likelihood, starts[0]), starts[1:]])
     return seed_slop(posterior, starts, own, circular=True)[0]
+
+
+def moment_starts(posterior: Posterior, start: Array, axes: list[int]) -> Array:
+    """Return a start for the extreme fit of each axis of a plane, from the data's moments alone."""
+    likelihood, points = posterior.likelihood, posterior.likelihood.points
+    parameters, starts = likelihood.parameters, np.tile(start, (len(axes), 1))
+    planes, excess = _regressions(points, axes)
+    starts[:, parameters["curve"]] = likelihood.relation.locate(planes)
+    slops = starts[:, parameters["slop"]]
+    slops[:] = posterior.lower[parameters["slop"]]
+    slops[np.arange(len(axes)), axes] += excess / points.mean_slop_factor[axes]
+    starts[:, parameters["scale"]] = round_scales(likelihood, starts)
+    return starts
+
+
+def _regressions(points: Points, axes: list[int]) -> tuple[Array, Array]:
+    """Return the plane that regresses each axis on the others, and the variance that it leaves."""
+    centre, covariance = points.moments
+    errors, normals = np.diag(points.mean_variance), np.eye(points.n_axes)[axes]
+    for (i, j), cross in points.typical.cross.items():
+        errors[i, j] = errors[j, i] = points.typical.mean(cross)
+    for axis, normal in zip(axes, normals):
+        others = normal == 0
+        block = np.ix_(others, others)
+        # Errors flatten a regression, so take out as much of them as the data's own width allows.
+        noise = np.trace(np.linalg.lstsq(covariance[block], errors[block])[0])
+        signal = covariance - min(1.0, 0.5 / (noise + 1e-300)) * errors
+        normal[others] = -np.linalg.lstsq(signal[block], signal[others, axis])[0]
+    planes = np.column_stack([normals @ centre, -normals[:, :-1]]) / normals[:, -1:]
+    seen, expected = (np.vecdot(normals @ matrix, normals) for matrix in (covariance, errors))
+    return planes, np.maximum(seen - expected, 0.05 * seen)
 
 
 def extreme_fit(posterior: Posterior, start: Array, axis: int, rough: bool) -> FitAtScale:

@@ -25,9 +25,10 @@ _CORNER = 1e-4
 
 def plane_sensitivity(points: Points, moved: Sensitivity, size: int) -> None:
     """Fill in the Jacobians, where the first variables are a plane's height and slopes."""
-    moved.residual = np.zeros((size, 1, len(points)))
+    inputs = points.coords[:-1].reshape(points.n_axes - 1, -1, len(points))
+    moved.residual = np.zeros((size, *inputs.shape[1:]))
     moved.residual[0] = -1.0
-    np.negative(points.coords[:-1], out=moved.residual[1 : points.n_axes, 0])
+    np.negative(inputs, out=moved.residual[1 : points.n_axes])
     moved.normal[:-1] = -np.eye(size)[1 : points.n_axes, :, None, None]
 
 

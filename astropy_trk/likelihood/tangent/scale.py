@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum
+from typing import Any
 
 import numpy as np
 from scipy.optimize import least_squares
@@ -9,14 +10,23 @@ from scipy.optimize import least_squares
 from ..._typing import Array
 from ...modeling.relation import Plane
 from ...optimize.newton import minimise
+from ...optimize.objective import Objective
 from ..base import Likelihood
 from ..posterior import Posterior
-from .extremes import extreme_fit, extreme_start, log_scales, normals, total_scatter_fit
+from .direct import direct_extremes, direct_optimum, is_ordinary, midway
+from .extremes import (
+    extreme_fit,
+    extreme_start,
+    log_scales,
+    moment_starts,
+    normals,
+    total_scatter_fit,
+)
 from .scale_roots import LOG_RANGE, FitAtScale, free_mask, scale_limits, solve_scales
 from .starts import as_statistic, may_be_multimodal, round_scales, seed_slop
 from .terms import TERMS
 
-__all__ = ["Rule", "ScaleSearch", "agreement", "find_scale"]
+__all__ = ["Rule", "ScaleSearch", "agreement", "find_scale", "least_agreement", "optima"]
 
 # Between extreme fits whose log scales are this close, noise can push the root on to either end.
 _COINCIDENT = 0.1
@@ -57,12 +67,21 @@ def find_scale(
     likelihood, axes = posterior.likelihood, np.flatnonzero(fitted).tolist()
     slop, scale = likelihood.parameters["slop"], likelihood.parameters["scale"]
     extremes: dict[int, FitAtScale] = {}
-    for axis in reversed(axes):
-        if warm is not None and warm.extremes[axis].found:
-            start = warm.extremes[axis].params
+    found: Any = np.zeros(len(axes), bool)
+    if is_direct := is_ordinary(posterior):
+        if warm is not None and all(fit.found for fit in warm.extremes.values()):
+            guesses = np.array([warm.extremes[axis].params for axis in axes])
+        else:
+            guesses = moment_starts(posterior, starts[0], axes)
+        roots, found = direct_extremes(posterior, likelihood, guesses, np.array(axes))
+    for number, axis in reversed([*enumerate(axes)]):
+        if found[number]:
+            extremes[axis] = FitAtScale(roots[number], True, np.zeros(len(fitted), int))
+        elif warm is not None and warm.extremes[axis].found:
+            extremes[axis] = extreme_fit(posterior, warm.extremes[axis].params, axis, True)
         else:
             start = extreme_start(posterior, starts, axis)
-        extremes[axis] = extreme_fit(posterior, start, axis, warm is not None)
+            extremes[axis] = extreme_fit(posterior, start, axis, warm is not None)
         starts = extremes[axes[-1]].params[None]
     if len(axes) == 1:
         return ScaleSearch(starts[0], extremes, Rule.ONE_AXIS)
@@ -77,6 +96,10 @@ def find_scale(
     start = _between(posterior, fits, extremes, axes)
     if likelihood.problem.uncertain.sum() > 2:
         return ScaleSearch(total_scatter_fit(posterior, start, axes), extremes, Rule.TOTAL_SCATTER)
+    if is_direct and found.all():
+        (params,), (is_found,) = optima(posterior, likelihood, fits[None], start[None])
+        if is_found:
+            return ScaleSearch(params, extremes, Rule.OPTIMUM)
     if not lost:
         ends, (a, b) = normals(likelihood, fits), _log_limits(likelihood, extremes)
         start[scale] -= start[scale][axes[0]]
@@ -99,6 +122,29 @@ def find_scale(
         "This curve has no optimum scale, since slop along one axis alone cannot explain the data, "
         "as happens near a peak or a level stretch. Give a scale, or use method='integral'."
     )
+
+
+def optima(
+    objective: Objective, likelihood: Likelihood, fits: Array, starts: Array
+) -> tuple[Array, Array]:
+    """Return the optimum between each of the (K, 2, n) fits at b and a, and which were found."""
+    ends = normals(likelihood, fits.reshape(-1, fits.shape[2])).reshape(len(fits), 2, 1, -1)
+
+    def imbalance(params: Array, rows: Array) -> Array:
+        return np.diff(_agreement(likelihood, params, ends[rows]))
+
+    params, found = direct_optimum(objective, likelihood, starts, imbalance)
+    first, second = likelihood.parameters["scale"].start + np.flatnonzero(
+        likelihood.problem.uncertain
+    )
+    (b, a), s0 = (own[..., second].T - own[..., first].T for own in (fits, params))
+    return params, found & (a < s0) & (s0 < b)
+
+
+def least_agreement(likelihood: Likelihood, params: Array, fits: Array) -> Array:
+    """Return the least R²_TRK between each of (K, n) planes and its (K, others, n) others."""
+    ends = normals(likelihood, fits.reshape(-1, fits.shape[2])).reshape(*fits.shape[:2], 1, -1)
+    return _agreement(likelihood, params, ends).min(axis=1)
 
 
 def agreement(likelihood: Likelihood, params: Array, others: Array) -> Array:
@@ -138,7 +184,7 @@ def _between(
 ) -> Array:
     """Return a start midway between the extreme fits."""
     likelihood, start = posterior.likelihood, fits.mean(axis=0)
-    curve, tails, scale = (likelihood.parameters[name] for name in ("curve", "tails", "scale"))
+    curve, tails = likelihood.parameters["curve"], likelihood.parameters["tails"]
     found = np.array([extremes[axis].found for axis in axes])
     if likelihood.relation.is_free_plane:
         scaled = normals(likelihood, fits)[:, 0] * likelihood.points.spread
@@ -151,10 +197,7 @@ def _between(
             start[curve] = fits[found][-1, curve]
         shared = np.isin(np.arange(likelihood.points.n_axes), axes)
         return seed_slop(posterior, start[None], shared, circular=True)[0]
-    # Unequal error bars shift every fit's scales from the round ones by a similar amount.
-    offsets = fits[:, scale] - round_scales(likelihood, fits)
-    start[scale] = round_scales(likelihood, start) + offsets.mean(axis=0)
-    return start
+    return midway(likelihood, fits, start)
 
 
 def _balance(posterior: Posterior, extremes: dict[int, FitAtScale]) -> Array:

@@ -17,10 +17,12 @@ from ..problem import Problem
 from ..solution import Alternatives, Solution, asymmetric_starts, first_starts, maximise
 from ..statistics import STATISTICS
 from .curve_checks import inflates_slop, tangent_error
+from .direct import direct_extremes, is_ordinary, midway
 from .extremes import log_scales, normals
 from .likelihood import TangentLikelihood
-from .scale import Rule, ScaleSearch, agreement, find_scale
+from .scale import Rule, ScaleSearch, agreement, find_scale, least_agreement, optima
 from .scale_roots import FitAtScale
+from .stack import Stack
 from .starts import may_be_multimodal, rival_starts, seed_slop
 
 __all__ = ["TangentSolution", "solve_tangent", "tangent_likelihood"]
@@ -138,6 +140,35 @@ class TangentSolution(Solution):
 
     def refit(self, problem: Problem, *, warm: bool) -> "TangentSolution":
         return solve_tangent(problem, self if warm and not may_be_multimodal(problem) else None)
+
+    @property
+    def can_follow(self) -> bool:
+        """Whether `followed` can find the scale of similar data."""
+        found = self.search is not None and all(fit.found for fit in self.search.extremes.values())
+        return found and self.problem.points.n_axes == 2 and is_ordinary(self.posterior)
+
+    def followed(self, stack: Stack, count: int) -> tuple[Array, Array]:
+        """Return a start for each set of a stack, at its own scale, and which of them are sound."""
+        likelihood, search, numbers = self.likelihood, self.search, np.arange(count)[:, None]
+        if search is None:
+            return np.hstack([np.tile(self.params, (count, 1)), numbers]), np.ones(count, bool)
+        axes = sorted(search.extremes)
+        old = np.array([search.extremes[axis].params for axis in axes])
+        starts = np.hstack([np.tile(old, (count, 1)), numbers.repeat(len(axes), axis=0)])
+        fits, found = direct_extremes(stack, likelihood, starts, np.tile(axes, count))
+        fits, found = fits.reshape(count, len(axes), -1), found.reshape(count, -1).all(axis=1)
+        if len(axes) == 1:
+            return fits[:, 0], found
+        params = midway(likelihood, fits, fits.mean(axis=1))
+        if found.any():
+            params[found], found[found] = optima(stack, likelihood, fits[found], params[found])
+        return params, found & (least_agreement(likelihood, params, fits) > _POOR_AGREEMENT)
+
+    def scales_of(self, params: Array) -> Array:
+        """Return the `scales` of each vector that `followed` led to."""
+        if self.search is None:
+            return np.tile(self.scales, (len(params), 1))
+        return self._factors(params[:, self.likelihood.parameters["scale"]], searched=True)
 
     @property
     def is_hessian_final(self) -> bool:
@@ -290,7 +321,7 @@ class TangentSolution(Solution):
         is_line = uncertain.sum() == 2 and isinstance(self.likelihood.relation, Plane)
         if not causes and is_line and len(search.extremes) > 1:
             fits = np.array([fit.params for fit in search.extremes.values()])
-            if agreement(self.likelihood, self.params, fits).min() < _POOR_AGREEMENT:
+            if least_agreement(self.likelihood, self.params[None], fits[None]) < _POOR_AGREEMENT:
                 causes.append("the fits with all slop along one axis or another lie far apart")
         return f"The data hardly determine the slope: {'; '.join(causes)}." if causes else ""
 
@@ -323,5 +354,5 @@ class TangentSolution(Solution):
     def _factors(self, logs: Array, *, searched: bool) -> Array:
         """Return the factors in the user's units. A search gives an exact axis none."""
         logs = logs - np.log(self.problem.start.scaling.unit)
-        known = self.problem.uncertain[1:] | (len(logs) == 2) | (not searched)
-        return np.where(known, np.exp(logs[1:] - logs[self.scale_axis]), np.nan)
+        known = self.problem.uncertain[1:] | (logs.shape[-1] == 2) | (not searched)
+        return np.where(known, np.exp(logs[..., 1:] - logs[..., [self.scale_axis]]), np.nan)
