@@ -6,13 +6,14 @@ import numpy as np
 
 from ..likelihood.compose import compose
 from ..likelihood.posterior import Posterior
+from ..likelihood.problem import Problem
 from ..likelihood.solution import Solution
 from ..likelihood.statistics import STATISTICS
 from ..likelihood.tangent.likelihood import TangentLikelihood
 from ..optimize.newton import CLOSE_ENOUGH, minimise
 from ..parameters.parameter_set import Block, ParameterSet
 
-__all__ = ["least_chi2"]
+__all__ = ["least_chi2", "without_slop"]
 
 # A chi-squared that has not settled by then is a poor one, whatever its last digits.
 _MAX_ITERATIONS = 15
@@ -43,13 +44,8 @@ def least_chi2(solution: Solution) -> float:
             limit=None,
         )
         problem = problem.with_points(points)
-    curve = fitted.parameters.blocks["curve"]
-    no_slop = Block("slop", np.zeros(points.n_axes), free=False)
-    parameters = ParameterSet([curve, no_slop])
-    data = replace(problem.data, selection=None) if problem.data.selection else problem.data
-    problem = replace(problem, data=data, uncertain=points.has_errors, parameters=parameters)
-    bare = compose(TangentLikelihood(problem, parameters, STATISTICS["chi2"]))
-    posterior = Posterior(bare, parameters.lower, parameters.upper)
+    posterior = without_slop(problem, fitted.parameters.blocks["curve"])
+    bare, parameters = posterior.likelihood, posterior.likelihood.parameters
     start = parameters.start[None].copy()
     start[0, parameters["curve"]] = solution.params[fitted.parameters["curve"]]
     found = minimise(
@@ -61,3 +57,13 @@ def least_chi2(solution: Solution) -> float:
     if points.is_gaussian:
         return max(float(found.value[0]), 0.0)
     return float(points.total(bare.pulls(found.params)[0] ** 2))
+
+
+def without_slop(problem: Problem, curve: Block) -> Posterior:
+    """Return chi-squared, as a function of the curve's coordinates and of slops that stay zero."""
+    points = problem.points
+    parameters = ParameterSet([curve, Block("slop", np.zeros(points.n_axes), free=False)])
+    data = replace(problem.data, selection=None) if problem.data.selection else problem.data
+    problem = replace(problem, data=data, uncertain=points.has_errors, parameters=parameters)
+    bare = compose(TangentLikelihood(problem, parameters, STATISTICS["chi2"]))
+    return Posterior(bare, parameters.lower, parameters.upper)

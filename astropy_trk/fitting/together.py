@@ -1,16 +1,19 @@
-"""Refit a line or plane to many data sets at once, as a bootstrap or a calibration does.
+"""Fit a line or plane to many data sets at once, on the axes and with the choices of one fit.
 
 Only the sets whose fit is plain are kept. Any that might warn is left to be fitted alone.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._typing import Array
 from ..data.dataset import Dataset
+from ..likelihood.methods import keeps_formula
 from ..likelihood.problem import Problem
+from ..likelihood.tangent.direct import is_ordinary
 from ..likelihood.tangent.likelihood import TangentLikelihood
 from ..likelihood.tangent.scale import Rule
 from ..likelihood.tangent.solve import TangentSolution
@@ -19,10 +22,12 @@ from ..likelihood.tangent.starts import may_be_multimodal
 from ..modeling.relation import Plane
 from ..optimize.newton import CLOSE_ENOUGH, Minima, minimise
 from .assess import collinearity
+from .error_bars import without_slop
 from .record import Fit
+from .scatter_trend import scatter_concern
 from .uncertainty import degrees_of_freedom
 
-__all__ = ["Refits", "batch_size", "refit_together"]
+__all__ = ["batch_size", "fit_together", "refit_together"]
 
 # The most sets in a batch, and the most rows in a set. Larger sets gain nothing from company.
 _SETS, _ROWS = 125, 4000
@@ -30,15 +35,26 @@ _SETS, _ROWS = 125, 4000
 _FIRM = 1e-3
 # The share of a standard deviation over which the named parameters are differenced.
 _NUDGE = 1e-2
+# A plain fit needs few iterations. A fresh one stops at this fall in -2 ln L.
+_MAX_ITERATIONS, _FINE = 15, 1e-6
 
 
-class Refits(NamedTuple):
-    """The positions of the plain sets, and for each a row of values, their stds, and scales."""
+class Plain(NamedTuple):
+    """One set's fit: each name's value and standard deviation, and the scales."""
 
-    positions: Array
     values: Array
     stds: Array
     scales: Array
+    minus2lnl: float = np.nan
+    chi2: float = np.nan
+
+
+class _Batch(NamedTuple):
+    """The sets whose fits are plain, by their position, and a row of all else for each."""
+
+    fits: dict[int, Plain]
+    minima: Minima
+    extremes: Array
 
 
 def batch_size(fit: Fit) -> int:
@@ -64,28 +80,75 @@ def batch_size(fit: Fit) -> int:
     return _SETS
 
 
-def refit_together(fit: Fit, datasets: Sequence[Dataset]) -> Refits | None:
-    """Return the refits that are plain. The fit must have a `batch_size` above one."""
-    solution = fit.solution
-    assert isinstance(solution, TangentSolution)
-    problems = {
-        i: p for i, p in enumerate(map(solution.problem.with_data, datasets)) if _is_plain(p)
+def refit_together(fit: Fit, datasets: Sequence[Dataset]) -> dict[int, Plain]:
+    """Return the plain refits of data like the fit's own, whose `batch_size` is above one."""
+    solution: Any = fit.solution
+    problems = _problems(fit, datasets)
+    starts = np.tile(solution.beginnings(), (len(problems), 1, 1))
+    return _solve(solution, problems, starts, CLOSE_ENOUGH).fits if problems else {}
+
+
+def fit_together(fit: Fit, datasets: Sequence[Dataset]) -> dict[int, Plain]:
+    """Return the plain fits of other data, each of which has passed the checks of a fresh one."""
+    solution: Any = fit.solution
+    if not (is_ordinary(solution.posterior) and (problems := _problems(fit, datasets))):
+        return {}
+    posteriors = {
+        place: replace(solution.posterior, likelihood=solution.likelihood.changed(problem=problem))
+        for place, problem in problems.items()
     }
-    if not problems:
-        return None
+    starts = np.array([*map(solution.beginnings, posteriors.values())])
+    fits, minima, extremes = _solve(solution, problems, starts, _FINE)
+    if not fits:
+        return {}
+    chi2, found = _least_chi2(solution, [problems[place] for place in fits], minima.params), {}
+    for row, (place, plain) in enumerate(fits.items()):
+        minimum = replace(minima.pick(row), params=minima.params[[row], :-1])
+        own = solution.at(posteriors[place], minimum, extremes[row, :, :-1])
+        if (
+            chi2[row] != np.inf
+            and keeps_formula(own, fit.record.options.method)
+            and not scatter_concern(own)
+        ):
+            found[place] = plain._replace(
+                minus2lnl=own.likelihood.minus2lnl(own.params), chi2=chi2[row]
+            )
+    return found
+
+
+def _problems(fit: Fit, datasets: Sequence[Dataset]) -> dict[int, Problem]:
+    problems = enumerate(map(fit.solution.problem.with_data, datasets))
+    return {place: problem for place, problem in problems if _is_plain(problem)}
+
+
+def _solve(
+    solution: TangentSolution, problems: dict[int, Problem], starts: Array, tolerance: float
+) -> _Batch:
     stack = Stack(solution.posterior, [problem.points for problem in problems.values()])
-    starts, is_plain = solution.followed(stack, len(problems))
-    if not is_plain.any():
-        return None
+    starts, extremes, is_sound = solution.followed(stack, starts)
+    # Those that are not sound only keep the rows in step.
+    starts[~is_sound, :-1] = solution.params
     free = np.append(solution.posterior.free, False)
-    maxiter = solution.problem.maxiter
-    best = minimise(stack, starts[is_plain], free, maxiter=maxiter, tolerance=CLOSE_ENOUGH)
-    params = best.params[:, :-1]
-    stds, is_firm = _uncertainties(solution, stack, best)
-    kept = is_firm & (best.predicted_decrease < CLOSE_ENOUGH)
-    positions = np.array([*problems])[is_plain][kept]
-    values = solution.likelihood.parameters.values(params).T
-    return Refits(positions, values[kept], stds[kept], solution.scales_of(params)[kept])
+    best = minimise(stack, starts, free, maxiter=_MAX_ITERATIONS, tolerance=tolerance)
+    params, (stds, is_firm) = best.params[:, :-1], _uncertainties(solution, stack, best)
+    kept = np.flatnonzero(is_sound & is_firm & (best.predicted_decrease < CLOSE_ENOUGH))
+    values, scales = solution.likelihood.parameters.values(params).T, solution.scales_of(params)
+    places = [*problems]
+    fits = {places[row]: Plain(values[row], stds[row], scales[row]) for row in kept}
+    return _Batch(fits, best.take(kept), extremes[kept])
+
+
+def _least_chi2(solution: TangentSolution, problems: list[Problem], params: Array) -> Array:
+    """Return each set's, which is NaN with no error bars, and infinite if it was not found."""
+    if not solution.problem.points.has_errors.any():
+        return np.full(len(problems), np.nan)
+    bare = without_slop(solution.problem, solution.likelihood.parameters.blocks["curve"])
+    curve = bare.likelihood.parameters["curve"]
+    starts = np.zeros((len(problems), len(bare.lower) + 1))
+    starts[:, curve], starts[:, -1] = params[:, curve], np.arange(len(problems))
+    stack, free = Stack(bare, [problem.points for problem in problems]), np.append(bare.free, False)
+    found = minimise(stack, starts, free, maxiter=_MAX_ITERATIONS, tolerance=_FINE)
+    return np.where(found.predicted_decrease < CLOSE_ENOUGH, np.maximum(found.value, 0.0), np.inf)
 
 
 def _is_plain(problem: Problem) -> bool:

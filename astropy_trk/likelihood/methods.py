@@ -1,6 +1,7 @@
 """The ways to compute a likelihood, and the rule by which the default chooses one."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -17,12 +18,10 @@ from .problem import Problem
 from .solution import Solution
 from .tangent.solve import solve_tangent
 
-__all__ = ["METHODS", "solve"]
+__all__ = ["METHODS", "keeps_formula", "solve"]
 
-METHODS: dict[str, Callable[[Problem], Solution]] = {
-    "tangent": solve_tangent,
-    "integral": solve_integral,
-}
+METHODS = ("tangent", "integral")
+Solver = Callable[[Problem], Solution]
 
 # On a line, the integral replaces the formula if it puts the slope this many of its own standard
 # deviations away. At three, evenly spread lines kept a bias of over two. On part of the rows, a
@@ -50,34 +49,50 @@ def solve(problem: Problem, method: str) -> Solution:
     return solve_groups(problem, partial(_solve, method=method))
 
 
-def _solve(problem: Problem, method: str) -> Solution:
+def keeps_formula(formula: Solution, method: str) -> bool:
+    """Whether the method would take this fit by the formula, with no need to try the integral."""
+
+    def refuse(problem: Problem) -> Solution:
+        raise NotImplementedError
+
+    with suppress(NotImplementedError):
+        return _solve(formula.problem, method, lambda _: formula, refuse) is formula
+    return False
+
+
+def _solve(
+    problem: Problem,
+    method: str,
+    tangent: Solver = solve_tangent,
+    integral: Solver = solve_integral,
+) -> Solution:
     methods, points, sharing = problem.statistic.methods, problem.points, problem.sharing
     # A few shifts of all the rows leave each row's own scatter as it was.
     is_mixed = sharing is not None and not sharing.is_global
     is_uncertain = (problem.uncertain | (problem.shifted & is_mixed))[:-1].any()
     if len(methods) == 1:
         # With several exact inputs there is nothing to integrate over.
-        return METHODS[methods[0] if latent_axes(problem) else "tangent"](problem)
+        return (integral if methods[0] == "integral" and latent_axes(problem) else tangent)(problem)
     if method == "tangent" or not is_uncertain or problem.log_scales is not None:
-        return solve_tangent(problem)
+        return tangent(problem)
     if method != "auto" or problem.n_gaussians or not isinstance(problem.start.relation, Plane):
-        return METHODS["integral" if method == "auto" else method](problem)
+        return integral(problem)
     if problem.data.selection or (sharing is not None and not sharing.is_uniform):
-        return solve_integral(problem)
+        return integral(problem)
     if not problem.slop.fitted.any():
-        return solve_tangent(problem)
+        return tangent(problem)
     if points.cross:
-        return solve_integral(problem)
+        return integral(problem)
     fitted, leverage = problem.slop.fitted, points.mean_slop_factor / points.spread**2
     is_split = fitted[-1] and (fitted & points.has_errors)[:-1].any()
     if is_split and input_doubt(problem, leverage).max() < _NEARLY_EXACT:
         # The formula would give half of the scatter to inputs that are all but exact.
-        return replace(solve_integral(problem), reason="the inputs' errors are negligible")
-    formula = solve_tangent(problem)
-    return _overruling(formula) or formula
+        return replace(integral(problem), reason="the inputs' errors are negligible")
+    formula = tangent(problem)
+    return _overruling(formula, integral) or formula
 
 
-def _overruling(formula: Solution) -> Solution | None:
+def _overruling(formula: Solution, integrate: Solver) -> Solution | None:
     """Return the integral's fit of a line or plane, if that shows the formula's to be biased."""
     problem, count = formula.problem, len(formula.problem.points)
     slopes, stds = _slopes(formula)
@@ -101,7 +116,7 @@ def _overruling(formula: Solution) -> Solution | None:
             return None
         rows = int(np.clip(rows * (3 * _OVERRULED / gap) ** 2, min(_FEWEST_ROWS, count), rows))
     for size in dict.fromkeys([rows if 2 * rows < count else count, count]):
-        integral = solve_integral(problem.sample(size))
+        integral = integrate(problem.sample(size))
         is_whole = len(integral.problem.points) == count
         own, own_stds = _slopes(integral)
         gap = np.nanmax(np.abs(own - slopes) / own_stds, initial=0.0)

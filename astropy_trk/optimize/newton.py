@@ -47,11 +47,12 @@ class Minima:
     # Whether it rests against a region where the prior is zero, with the likelihood's Hessian.
     at_prior_edge: bool = False
 
-    def pick(self, row: int) -> "Minima":
-        if len(self.value) == 1:
-            return self
+    def take(self, rows: Array | slice) -> "Minima":
         names = ("params", "value", "gradient", "hessian", "predicted_decrease")
-        return replace(self, **{name: getattr(self, name)[row : row + 1] for name in names})
+        return replace(self, **{name: getattr(self, name)[rows] for name in names})
+
+    def pick(self, row: int) -> "Minima":
+        return self if len(self.value) == 1 else self.take(slice(row, row + 1))
 
     def best(self) -> "Minima":
         """Return the lowest, or of several that tie, the first."""

@@ -15,7 +15,7 @@ from ..likelihood.residuals import limit_sides
 from ..modeling.relation import Curve
 from .tables import column, row_column
 
-__all__ = ["Rows"]
+__all__ = ["Rows", "p_value"]
 
 # A row is named if the chance of any row lying so far off is below this.
 _FALSE_ALARM = 0.01
@@ -25,6 +25,10 @@ _STEP = 0.05
 _MAX_LEVERAGE = 0.999
 # No row has this much curvature, so a term that seems to has jumped within the step.
 _JUMP = 1.5
+
+
+def p_value(chi2: float, dof: float) -> float:
+    return float(special.chdtrc(dof, chi2)) if dof > 0 else np.nan
 
 
 class Rows:
@@ -109,7 +113,7 @@ class Rows:
 
     @property
     def p_value(self) -> float:
-        return float(special.chdtrc(self.dof, self._fit.record.chi2)) if self.dof > 0 else np.nan
+        return p_value(self._fit.record.chi2, self.dof)
 
     def implausible(self) -> Array:
         """Return the user's rows that Gaussian tails cannot account for."""

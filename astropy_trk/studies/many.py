@@ -18,14 +18,18 @@ from astropy.utils.exceptions import AstropyUserWarning
 
 from ..exceptions import FitWarning
 from ..fitters.base import _BaseFitter
+from ..fitters.optimisers import MaxLikelihoodFitter, TRKFitter
 from ..modeling.function import check_model
 from ..results.tables import make_table
+from .alike import cells_alike
 from .parallel import run_all
 from .stacking import Cells, cells_of, one_line, stack_cells
 
 __all__ = ["fit_many"]
 
 _ARGUMENTS = set(inspect.signature(_BaseFitter.__call__).parameters) - {"self", "model", "inplace"}
+# The most sets in a batch, and how many of them may serve as the pattern for the rest.
+_BATCH, _TRIES = 125, 2
 
 
 class _Row(NamedTuple):
@@ -105,9 +109,15 @@ def fit_many(
     if hasattr(blank, "progress"):
         blank.progress = False  # type: ignore[attr-defined]
     task = partial(_fit_all, cloudpickle.dumps(blank), model, shared, keep_results)
+    # Only quick fits share a batch, which goes to one worker whole.
+    is_line = (
+        isinstance(fitter, TRKFitter | MaxLikelihoodFitter)
+        and len(model.param_names) <= model.n_inputs + 1
+    )
+    size = int(np.clip(len(items) // 8, 1, _BATCH)) if is_line and not keep_results else 1
     # Threads share the filters, so one that finishes would otherwise unsilence the rest.
     with _silence():
-        rows = run_all(task, items, executor, progress, "fit_many")
+        rows = run_all(task, items, executor, progress, "fit_many", size)
 
     if troubled := [index for index, row in enumerate(rows) if row.message]:
         failed = sum(not row.cells for row in rows)
@@ -217,12 +227,29 @@ def _reason(error: Exception) -> str:
 
 
 def _fit_all(packed: bytes, model: Model, shared: dict, keep: bool, batch: list) -> list[_Row]:
-    return [_fit_one(packed, model, shared, keep, arguments) for arguments in batch]
+    """Fit one set after another, and after the first few, all at once those that are like it."""
+    rows: dict[int, _Row] = {}
+    tries = 0 if keep else _TRIES
+    for index, arguments in enumerate(batch):
+        if index not in rows:
+            row = _fit_one(packed, model, shared, arguments)
+            rows[index] = row if keep else row._replace(result=None)
+            if tries and row.cells and not row.message:
+                later = (
+                    (i, own)
+                    for i, own in enumerate(batch)
+                    if i not in rows and isinstance(own, dict)
+                )
+                found = cells_alike(
+                    row.result,
+                    {i: own | shared for i, own in later if not own.keys() & shared.keys()},
+                )
+                rows |= {i: _Row(cells, row.statistic, True, "") for i, cells in found.items()}
+                tries -= 1
+    return [rows[index] for index in range(len(batch))]
 
 
-def _fit_one(
-    packed: bytes, model: Model, shared: dict, keep: bool, arguments: dict[str, Any] | str
-) -> _Row:
+def _fit_one(packed: bytes, model: Model, shared: dict, arguments: dict[str, Any] | str) -> _Row:
     if isinstance(arguments, str):
         return _Row({}, "", False, arguments)
     # A fresh fitter, so that a seed that is a Generator starts in the same state every time.
@@ -237,7 +264,7 @@ def _fit_one(
             result.statistic,
             result.converged,
             message,
-            result if keep else None,
+            result,
         )
     # A model's own code may fail in any way, and one data set must not stop the others.
     except Exception as error:

@@ -52,9 +52,9 @@ def refit_all(original: Fit, datasets: Sequence[Dataset | str]) -> list[Outcome]
     """Fit data on the same axes, with the same choices. Text stands for data that cannot be."""
     outcomes = {i: failure(original, own) for i, own in enumerate(datasets) if isinstance(own, str)}
     usable = {i: own for i, own in enumerate(datasets) if not isinstance(own, str)}
-    if batch_size(original) > 1 and (plain := refit_together(original, [*usable.values()])):
-        places = [*usable]
-        outcomes |= {places[i]: Outcome(*rest, True, "") for i, *rest in zip(*plain)}
+    if batch_size(original) > 1:
+        places, fits = [*usable], refit_together(original, [*usable.values()])
+        outcomes |= {places[i]: Outcome(*own[:3], True, "") for i, own in fits.items()}
     return [outcomes.get(i) or try_refit(original, usable[i]) for i in range(len(datasets))]
 
 

@@ -18,7 +18,7 @@ __all__ = ["direct_extremes", "direct_optimum", "is_ordinary", "midway"]
 
 _MAX_STEPS = 8
 # The last step, which is still taken: in a log scale, and as the change that it makes in -2 ln L.
-_CLOSE, _SETTLED = 3e-3, 1e-4
+_CLOSE, _SETTLED = 1e-2, 1e-3
 # The longest step: in a log scale, and as a share of a slop or of a large move of the curve.
 _STRIDE, _SHRINK, _MOVE = 0.7, 0.7, 0.3
 # A log scale this far from the one that makes the ellipses round may be running off.
@@ -27,7 +27,7 @@ _NUDGE = 1e-6
 
 
 def is_ordinary(posterior: Posterior) -> bool:
-    """Whether the fit is a free line or plane with one maximum, and error bars where it has slop."""
+    """Whether it is a free line or plane with one maximum, and error bars where it has slop."""
     likelihood, problem = posterior.likelihood, posterior.likelihood.problem
     return bool(
         likelihood.relation.is_free_plane
@@ -58,7 +58,7 @@ def direct_optimum(
     starts: Array,
     imbalance: Callable[[Array, Array], Array],
 ) -> tuple[Array, Array]:
-    """Return the fits with slop on two axes, at the scale where ``imbalance(params, rows)`` is 0."""
+    """Return the fits with slop on two axes, where ``imbalance(params, rows)`` vanishes."""
     unknown = np.tile(np.concatenate(_places(likelihood)), (len(starts), 1))
     return _newton(objective, likelihood, starts, unknown, imbalance)
 

@@ -78,7 +78,8 @@ def moment_starts(posterior: Posterior, start: Array, axes: list[int]) -> Array:
     slops = starts[:, parameters["slop"]]
     slops[:] = posterior.lower[parameters["slop"]]
     slops[np.arange(len(axes)), axes] += excess / points.mean_slop_factor[axes]
-    starts[:, parameters["scale"]] = round_scales(likelihood, starts)
+    if "scale" in parameters:
+        starts[:, parameters["scale"]] = round_scales(likelihood, starts)
     return starts
 
 

@@ -18,7 +18,7 @@ from ..solution import Alternatives, Solution, asymmetric_starts, first_starts, 
 from ..statistics import STATISTICS
 from .curve_checks import inflates_slop, tangent_error
 from .direct import direct_extremes, is_ordinary, midway
-from .extremes import log_scales, normals
+from .extremes import log_scales, moment_starts, normals
 from .likelihood import TangentLikelihood
 from .scale import Rule, ScaleSearch, agreement, find_scale, least_agreement, optima
 from .scale_roots import FitAtScale
@@ -147,22 +147,46 @@ class TangentSolution(Solution):
         found = self.search is not None and all(fit.found for fit in self.search.extremes.values())
         return found and self.problem.points.n_axes == 2 and is_ordinary(self.posterior)
 
-    def followed(self, stack: Stack, count: int) -> tuple[Array, Array]:
-        """Return a start for each set of a stack, at its own scale, and which of them are sound."""
-        likelihood, search, numbers = self.likelihood, self.search, np.arange(count)[:, None]
-        if search is None:
-            return np.hstack([np.tile(self.params, (count, 1)), numbers]), np.ones(count, bool)
-        axes = sorted(search.extremes)
-        old = np.array([search.extremes[axis].params for axis in axes])
-        starts = np.hstack([np.tile(old, (count, 1)), numbers.repeat(len(axes), axis=0)])
-        fits, found = direct_extremes(stack, likelihood, starts, np.tile(axes, count))
-        fits, found = fits.reshape(count, len(axes), -1), found.reshape(count, -1).all(axis=1)
-        if len(axes) == 1:
-            return fits[:, 0], found
+    def followed(self, stack: Stack, starts: Array) -> tuple[Array, Array, Array]:
+        """Return each set's vector at its own scale, its extreme fits, and which sets are sound.
+
+        The (sets, fits, n) ``starts`` are like `beginnings`. The vectors suit the stack.
+        """
+        likelihood, (count, size, _) = self.likelihood, starts.shape
+        fits = np.dstack([starts, np.arange(count)[:, None].repeat(size, axis=1)])
+        if self.search is None:
+            return fits[:, 0], fits, np.ones(count, bool)
+        axes = np.tile(sorted(self.search.extremes), count)
+        fits, found = direct_extremes(stack, likelihood, fits.reshape(len(axes), -1), axes)
+        fits, found = fits.reshape(count, size, -1), found.reshape(count, -1).all(axis=1)
+        if size == 1:
+            return fits[:, 0], fits, found
         params = midway(likelihood, fits, fits.mean(axis=1))
         if found.any():
             params[found], found[found] = optima(stack, likelihood, fits[found], params[found])
-        return params, found & (least_agreement(likelihood, params, fits) > _POOR_AGREEMENT)
+        return params, fits, found & (least_agreement(likelihood, params, fits) > _POOR_AGREEMENT)
+
+    def beginnings(self, posterior: Posterior | None = None) -> Array:
+        """Return where to start on similar data, or on the unlike data of a ``posterior``."""
+        if self.search is not None:
+            axes = sorted(self.search.extremes)
+            if posterior is not None:
+                return moment_starts(posterior, self.params, axes)
+            return np.array([self.search.extremes[axis].params for axis in axes])
+        starts, curve = self.minimum.params.copy(), self.likelihood.parameters["curve"]
+        if posterior is not None:
+            output = self.problem.points.n_axes - 1
+            starts[:, curve] = moment_starts(posterior, self.params, [output])[:, curve]
+        return starts
+
+    def at(self, posterior: Posterior, minimum: Minima, fits: Array) -> "TangentSolution":
+        """Return the solution of one set, given what `followed` found for it."""
+        search, still = self.search, np.zeros(self.problem.points.n_axes, int)
+        if search is not None:
+            found = dict(zip(sorted(search.extremes), fits))
+            extremes = {axis: FitAtScale(found[axis], True, still) for axis in search.extremes}
+            search = replace(search, params=minimum.params[0], extremes=extremes)
+        return TangentSolution(posterior, minimum, False, search)
 
     def scales_of(self, params: Array) -> Array:
         """Return the `scales` of each vector that `followed` led to."""
