@@ -30,7 +30,7 @@ from .uncertainty import degrees_of_freedom
 __all__ = ["batch_size", "fit_together", "refit_together"]
 
 # The most sets in a batch, and the most rows in a set. Larger sets gain nothing from company.
-_SETS, _ROWS = 125, 4000
+_SETS, _ROWS = 64, 4000
 # With the Hessian scaled to a unit diagonal, the least curvature of a plain fit.
 _FIRM = 1e-3
 # The share of a standard deviation over which the named parameters are differenced.
@@ -91,7 +91,9 @@ def refit_together(fit: Fit, datasets: Sequence[Dataset]) -> dict[int, Plain]:
 def fit_together(fit: Fit, datasets: Sequence[Dataset]) -> dict[int, Plain]:
     """Return the plain fits of other data, each of which has passed the checks of a fresh one."""
     solution: Any = fit.solution
-    if not (is_ordinary(solution.posterior) and (problems := _problems(fit, datasets))):
+    is_linear = solution.likelihood.relation.is_linear and not solution.problem.uncertain[:-1].any()
+    problems = _problems(fit, datasets) if is_linear or is_ordinary(solution.posterior) else {}
+    if not problems:
         return {}
     posteriors = {
         place: replace(solution.posterior, likelihood=solution.likelihood.changed(problem=problem))

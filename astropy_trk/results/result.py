@@ -277,6 +277,11 @@ class FitResult:
     @stored
     def summary(self) -> QTable:
         """One row, made for `~astropy.table.vstack`: each value and its ``_std``, and more."""
+        return make_table(self._summary_cells, self.statistic)
+
+    @property
+    @quietly
+    def _summary_cells(self) -> dict[str, Any]:
         record, rows, columns = self.record, self._rows, {}
         for name, unit, *_ in record.shown:
             columns[name] = column(record.values[record.index(name)], unit)
@@ -291,7 +296,7 @@ class FitResult:
             "dof": column(rows.dof),
             "p_value": column(rows.p_value),
         }
-        return make_table(columns | self._summary_columns(), self.statistic)
+        return columns | self._summary_columns()
 
     @stored
     def points(self) -> QTable:

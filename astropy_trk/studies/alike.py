@@ -28,7 +28,7 @@ def cells_alike(first: FitResult, others: Mapping[int, Mapping[str, Any]]) -> di
         return {}
     read = {index: _read(arguments, record.data) for index, arguments in others.items()}
     datasets = {index: data for index, data in read.items() if data is not None}
-    cells, found = cells_of(first.summary), {}
+    cells, found = cells_of(first._summary_cells), {}
     scales = [*scale_columns(fit, fit.solution.scales[None])]
     places, dof = [*datasets], first.dof
     for place, own in fit_together(fit, [*datasets.values()]).items():
@@ -49,8 +49,9 @@ def _read(arguments: Mapping[str, Any], like: Dataset) -> Dataset | None:
     if arguments.keys() - keywords.keys() - {"x", "y", "z", "filter_non_finite"}:
         return None
     try:
-        axes, drops = map(arguments.get, "xyz"), arguments.get("filter_non_finite", False)
-        data = read_data(*axes, keywords, n_inputs=len(like.names) - 1, filter_non_finite=drops)  # type: ignore[call-arg]
+        x, y, z = map(arguments.get, "xyz")
+        drops = arguments.get("filter_non_finite", False)
+        data = read_data(x, y, z, keywords, n_inputs=len(like.names) - 1, filter_non_finite=drops)
     # The fitter will name the cause.
     except Exception:
         return None

@@ -78,7 +78,7 @@ def compare(results: Mapping[Any, FitResult]) -> QTable:
     } | stack_cells(verdicts)
     ranking["note"] = ranking.pop("note")
 
-    summaries = stack_cells([cells_of(fit.summary) for fit in fits])
+    summaries = stack_cells([cells_of(fit.summary.columns) for fit in fits])
     # It lacks constants that differ between the rows, so it would only mislead.
     del summaries["minus2lnl"]
     names = {name + end for fit in fits for name in fit.record.names for end in ("", "_std")}

@@ -28,8 +28,8 @@ from .stacking import Cells, cells_of, one_line, stack_cells
 __all__ = ["fit_many"]
 
 _ARGUMENTS = set(inspect.signature(_BaseFitter.__call__).parameters) - {"self", "model", "inplace"}
-# The most sets in a batch, and how many of them may serve as the pattern for the rest.
-_BATCH, _TRIES = 125, 2
+# The fewest batches, the most sets in one, and how many may be the pattern for the rest of it.
+_BATCHES, _BATCH, _TRIES = 16, 125, 2
 
 
 class _Row(NamedTuple):
@@ -114,7 +114,7 @@ def fit_many(
         isinstance(fitter, TRKFitter | MaxLikelihoodFitter)
         and len(model.param_names) <= model.n_inputs + 1
     )
-    size = int(np.clip(len(items) // 8, 1, _BATCH)) if is_line and not keep_results else 1
+    size = int(np.clip(len(items) // _BATCHES, 1, _BATCH)) if is_line and not keep_results else 1
     # Threads share the filters, so one that finishes would otherwise unsilence the rest.
     with _silence():
         rows = run_all(task, items, executor, progress, "fit_many", size)
@@ -260,7 +260,7 @@ def _fit_one(packed: bytes, model: Model, shared: dict, arguments: dict[str, Any
         result = fitter.result
         message = one_line(result.record.message)
         return _Row(
-            cells_of(result.summary),
+            cells_of(result._summary_cells),
             result.statistic,
             result.converged,
             message,

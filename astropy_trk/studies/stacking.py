@@ -1,11 +1,11 @@
 """Join the summaries of many fits, which may differ in columns and units."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from astropy import units as u
-from astropy.table import MaskedColumn, QTable
+from astropy.table import MaskedColumn
 
 from ..data.columns import read_column
 from ..results.tables import column
@@ -21,10 +21,11 @@ def one_line(text: str) -> str:
     return " ".join(text.split()).encode("ascii", "backslashreplace").decode()
 
 
-def cells_of(summary: QTable) -> Cells:
-    """Return a one-row table as plain values, which are far quicker to send and to stack."""
+def cells_of(summary: Mapping[str, Any]) -> Cells:
+    """Return columns of one row as plain values, which are far quicker to send and to stack."""
     cells = {}
-    for name, values in summary.columns.items():
+    for name, values in summary.items():
+        values = np.asanyarray(values)
         if values.dtype.kind == "f":
             numbers, unit, mask = read_column(name, values)
             cells[name] = (numbers.item() if mask is None else None, unit)

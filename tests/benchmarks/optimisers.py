@@ -2,6 +2,7 @@
 
 import os
 from functools import partial
+from itertools import product
 
 import astropy.units as u
 import numpy as np
@@ -83,11 +84,11 @@ def hyperfit_seconds(data):
 
 
 def lines():
-    for size, target in ((100, 50), (1000, 50), (10_000, 25)):
+    for size, target in ((100, 100), (1000, 100), (10_000, 50)):
         data = simulate(LINE, size)
         peer = hyperfit_seconds(data)
         for name, fitter, goal in (
-            ("default", TRKFitter(), target),
+            ("default", TRKFitter(), target / 2),
             ("tangent", Tangent(), target),
             ("default, slop in y", TRKFitter(slop="y"), 10),
             ("integral", TRKFitter(method="integral"), None),
@@ -107,7 +108,7 @@ def lines():
         data = simulate(LINE, size, slop=(0, 0))
         fit = partial(Tangent(slop="none"), models.Linear1D(), **data)
         peer = partial(odr, lambda x, m, b: m * x + b, [1, 0], data)
-        yield race("line, no slop", size, fit, "odrpack", peer, 2 if size > 100 else None)
+        yield race("line, no slop", size, fit, "odrpack", peer, 10 if size > 100 else None)
     fits = [partial(Tangent(), models.Linear1D(), **simulate(LINE, n)) for n in (10**5, 10**6)]
     yield race("line, tangent", 10**6, fits[1], "10 x a tenth of them", 10 * seconds(fits[0])[0])
 
@@ -170,14 +171,16 @@ def default_curves():
 
 
 def drop_in():
-    for name, truth in {"line": LINE, **CURVES}.items():
-        start, data = start_for(truth), simulate(truth, 100, errors=(0, 0.15), slop=(0, 0))
+    for (size, target), (name, truth) in product(
+        ((100, 0.7), (10_000, 2)), {"line": LINE, **CURVES}.items()
+    ):
+        start, data = start_for(truth), simulate(truth, size, errors=(0, 0.15), slop=(0, 0))
         arguments = start, data["x"], data["y"]
         ours, theirs = (
             partial(f, *arguments, weights=1 / data["y_err"])
-            for f in (TRKFitter(slop="none"), TRFLSQFitter())
+            for f in (TRKFitter(slop="none"), TRFLSQFitter(calc_uncertainties=True))
         )
-        yield race(f"{name}, y errors alone", 100, ours, "TRFLSQFitter", theirs, 0.5)
+        yield race(f"{name}, y errors alone", size, ours, "TRFLSQFitter", theirs, target)
     # A model whose own evaluation outweighs all else.
     x, start = np.linspace(0.3, 3, 100) * u.um, models.BlackBody(4500 * u.K)
     y = models.BlackBody(5000 * u.K)(x) * np.random.default_rng(3).normal(1, 0.03, len(x))
@@ -251,7 +254,7 @@ def planes():
         )[0]
         for name, fitter, target in (
             ("default", TRKFitter(), 10),
-            ("tangent", Tangent(), 10),
+            ("tangent", Tangent(), 100),
             ("r01", MaxLikelihoodFitter("r01"), None),
         ):
             fit = partial(

@@ -6,34 +6,25 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
+import numpy as np
 from astropy.modeling.models import Linear1D, Polynomial1D
 from harness import Row, race, seconds, simulate
-from optimisers import LINE, Tangent
+from optimisers import LINE
 
-from astropy_trk import MaxLikelihoodFitter, bootstrap, calibrate, compare, fit_many
+from astropy_trk import MaxLikelihoodFitter, TRKFitter, bootstrap, calibrate, compare, fit_many
 
 
 def studies():
-    data, fitter = simulate(LINE, 100), Tangent()
-    fresh = seconds(partial(fitter, Linear1D(), **data))[0]
-    result, quiet = fitter.result, {"seed": 1, "progress": False}
-    yield race(
-        "bootstrap, 200 refits",
-        100,
-        partial(bootstrap, result, 200, **quiet),
-        "200 fresh fits",
-        200 * fresh,
-        2,
-    )
-    yield race(
-        "calibrate, 3 x 50 refits",
-        100,
-        partial(calibrate, result, 50, **quiet),
-        "150 fresh fits",
-        150 * fresh,
-    )
-    many = partial(fit_many, fitter, Linear1D(), [data] * 100, progress=False)
-    yield race("fit_many, 100 sets", 100, many, "100 fresh fits", 100 * fresh)
+    data, fitter, quiet = simulate(LINE, 100), TRKFitter(), {"seed": 1, "progress": False}
+    fresh, result = seconds(partial(fitter, Linear1D(), **data))[0], fitter.result
+    loop = "a loop of fits", 1000 * fresh
+    yield race("bootstrap, 1,000 lines", 100, partial(bootstrap, result, 1000, **quiet), *loop, 10)
+    yield race("calibrate, 3 x 333 lines", 100, partial(calibrate, result, 333, **quiet), *loop, 10)
+    lines = np.random.default_rng(4).normal([1.7, 0], [0.4, 1], (1000, 2))
+    sets = [simulate(Linear1D(*line), 100, seed=seed) for seed, line in enumerate(lines)]
+    each = seconds(lambda: [fitter(Linear1D(), **own) for own in sets[:100]])[0]
+    many = partial(fit_many, fitter, Linear1D(), sets, progress=False)
+    yield race("fit_many, 1,000 lines", 100, many, "a loop of fits", 10 * each, 5)
 
     results, rival = {}, MaxLikelihoodFitter("population")
     for degree in (1, 2):
@@ -41,13 +32,13 @@ def studies():
         results[f"degree {degree}"] = rival.result
     yield race("compare, 2 models", 100, partial(compare, results), "one fresh fit", fresh)
 
-    walls = []
+    walls, result = [], results["degree 2"]
     for workers in (1, 2):
         with ProcessPoolExecutor(workers) as pool:
             bootstrap(result, 20, executor=pool, **quiet)
             walls.append(
                 seconds(
-                    partial(bootstrap, result, 2000, executor=pool, **quiet),
+                    partial(bootstrap, result, 400, executor=pool, **quiet),
                     clock=time.perf_counter,
                 )[0]
             )

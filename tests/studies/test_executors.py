@@ -74,7 +74,9 @@ def test_warnings_become_messages_and_the_filters_survive(executor):
 
 
 def test_chunks_come_back_in_order(executor):
-    assert run_all(lambda i: -i, range(203), executor, False, "") == [-i for i in range(203)]
+    assert run_all(lambda own: [-i for i in own], range(203), executor, False, "", 2) == [
+        -i for i in range(203)
+    ]
 
 
 class Stalled(Executor):

@@ -18,7 +18,7 @@ __all__ = ["direct_extremes", "direct_optimum", "is_ordinary", "midway"]
 
 _MAX_STEPS = 8
 # The last step, which is still taken: in a log scale, and as the change that it makes in -2 ln L.
-_CLOSE, _SETTLED = 1e-2, 1e-3
+_CLOSE, _SETTLED = 1.5e-3, 1e-4
 # The longest step: in a log scale, and as a share of a slop or of a large move of the curve.
 _STRIDE, _SHRINK, _MOVE = 0.7, 0.7, 0.3
 # A log scale this far from the one that makes the ellipses round may be running off.

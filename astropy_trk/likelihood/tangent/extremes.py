@@ -18,6 +18,7 @@ from .starts import may_be_multimodal, rival_starts, round_scales, seed_slop
 __all__ = [
     "extreme_fit",
     "extreme_start",
+    "linear_start",
     "log_scales",
     "moment_starts",
     "normals",
@@ -81,6 +82,14 @@ def moment_starts(posterior: Posterior, start: Array, axes: list[int]) -> Array:
     if "scale" in parameters:
         starts[:, parameters["scale"]] = round_scales(likelihood, starts)
     return starts
+
+
+def linear_start(likelihood: Likelihood) -> Array:
+    """Return the coordinates of a plane that is linear in them, nearest to the regression."""
+    points, size = likelihood.points, likelihood.parameters["curve"].stop
+    offset, *moved = likelihood.relation.coefficients(np.eye(size + 1)[:, 1:]).T
+    plane = _regressions(points, [points.n_axes - 1])[0][0]
+    return np.linalg.lstsq((moved - offset).T, plane - offset)[0]
 
 
 def _regressions(points: Points, axes: list[int]) -> tuple[Array, Array]:

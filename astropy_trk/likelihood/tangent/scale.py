@@ -68,7 +68,8 @@ def find_scale(
     slop, scale = likelihood.parameters["slop"], likelihood.parameters["scale"]
     extremes: dict[int, FitAtScale] = {}
     found: Any = np.zeros(len(axes), bool)
-    if is_direct := is_ordinary(posterior):
+    # With more axes, an extreme fit so often does not exist that trying for it is a loss.
+    if is_direct := likelihood.problem.uncertain.sum() == 2 and is_ordinary(posterior):
         if warm is not None and all(fit.found for fit in warm.extremes.values()):
             guesses = np.array([warm.extremes[axis].params for axis in axes])
         else:
@@ -143,8 +144,10 @@ def optima(
 
 def least_agreement(likelihood: Likelihood, params: Array, fits: Array) -> Array:
     """Return the least R²_TRK between each of (K, n) planes and its (K, others, n) others."""
-    ends = normals(likelihood, fits.reshape(-1, fits.shape[2])).reshape(*fits.shape[:2], 1, -1)
-    return _agreement(likelihood, params, ends).min(axis=1)
+    ends = normals(likelihood, fits.reshape(-1, fits.shape[2]))
+    return _agreement(likelihood, params, ends.reshape(*fits.shape[:2], *ends.shape[1:])).min(
+        axis=1
+    )
 
 
 def agreement(likelihood: Likelihood, params: Array, others: Array) -> Array:

@@ -18,7 +18,7 @@ from ..solution import Alternatives, Solution, asymmetric_starts, first_starts, 
 from ..statistics import STATISTICS
 from .curve_checks import inflates_slop, tangent_error
 from .direct import direct_extremes, is_ordinary, midway
-from .extremes import log_scales, moment_starts, normals
+from .extremes import linear_start, log_scales, moment_starts, normals
 from .likelihood import TangentLikelihood
 from .scale import Rule, ScaleSearch, agreement, find_scale, least_agreement, optima
 from .scale_roots import FitAtScale
@@ -158,7 +158,7 @@ class TangentSolution(Solution):
             return fits[:, 0], fits, np.ones(count, bool)
         axes = np.tile(sorted(self.search.extremes), count)
         fits, found = direct_extremes(stack, likelihood, fits.reshape(len(axes), -1), axes)
-        fits, found = fits.reshape(count, size, -1), found.reshape(count, -1).all(axis=1)
+        fits, found = fits.reshape(count, size, -1), np.asarray(found.reshape(count, -1).all(1))
         if size == 1:
             return fits[:, 0], fits, found
         params = midway(likelihood, fits, fits.mean(axis=1))
@@ -174,9 +174,11 @@ class TangentSolution(Solution):
                 return moment_starts(posterior, self.params, axes)
             return np.array([self.search.extremes[axis].params for axis in axes])
         starts, curve = self.minimum.params.copy(), self.likelihood.parameters["curve"]
-        if posterior is not None:
+        if posterior is not None and self.likelihood.relation.is_free_plane:
             output = self.problem.points.n_axes - 1
             starts[:, curve] = moment_starts(posterior, self.params, [output])[:, curve]
+        elif posterior is not None:
+            starts[:, curve] = linear_start(posterior.likelihood)
         return starts
 
     def at(self, posterior: Posterior, minimum: Minima, fits: Array) -> "TangentSolution":
