@@ -8,6 +8,7 @@ from scipy.optimize import brentq
 from .._typing import Array
 from ..data.logarithms import LN10
 from ..likelihood.solution import Solution
+from ..modeling.least_squares import Residuals
 from ..modeling.relation import Curve
 from ..optimize.profile import profile
 from .uncertainty import Uncertainty
@@ -34,6 +35,13 @@ _BETTER = 0.5
 # Over a turn of this many radians, a plane's likelihood is as good as quadratic.
 _SLIGHT_TURN = 0.05
 _MOST_GROUPS = 20
+# The iterations of least squares that bring a profile's start back to the curve.
+_MIMICRY = 20
+# A start that then misses the curve by this chi-squared has lost it. Its stride is halved, at most
+# this many times.
+_LOST, _CUTS = 10.0, 3
+# A limit is pinned to this share of its bracket, and sought this many times if it proves false.
+_PINNED, _SEARCHES = 1e-3, 4
 
 
 class Probe(NamedTuple):
@@ -87,15 +95,14 @@ def probe(solution: Solution, found: Uncertainty) -> Probe:
     for place in np.flatnonzero(is_suspect).tolist():
         std = stds[place] / (LN10 * sizes[place] if is_log[place] else 1.0)
         path = _Profile(solution, found, chosen[place], moves[place], std, values[0])
-        ends = [path.bracket(side) for side in (-1, 1)]
+        side, edge = path.limit()
+        first_rises = np.array([*path.first_rises.values()])
         if path.better is not None:
             return Probe({}, [], path.better)
-        closed = [(side, end) for side, end in zip((-1, 1), ends) if end is not None]
-        if len(closed) == 1:
-            side, end = closed[0]
-            edge = float(10 ** path.crossing(*end) if is_log[place] else path.crossing(*end))
+        if side:
+            edge = float(10**edge if is_log[place] else edge)
             result.limits[names[place]] = (-np.inf, edge) if side > 0 else (edge, np.inf)
-        elif is_known[place] and _outside(np.array(path.first_rises) / _LIMIT**2, _MISLEADING):
+        elif is_known[place] and _outside(first_rises / _LIMIT**2, _MISLEADING):
             result.skewed.append(names[place])
     return result
 
@@ -136,32 +143,51 @@ class _Profile:
         )
         self._place = int(np.argmax(np.abs(self._row * move) * is_loose)) if std > 0 else place
         self._free = parameters.free & np.isin(np.arange(parameters.size), solution.minimum.index)
-        self._last, self._near_zero = self._best, abs(guess) or np.inf
-        self.first_rises: list[float] = []
+        self._near_zero = abs(guess) or np.inf
+        # The rise and the vector at each value, and the starts for each stride.
+        self._known = {self.value: (0.0, self._best)}
+        self._mimics: dict[tuple[float, float], tuple[Array, bool]] = {}
+        places, points = parameters.places("curve"), solution.problem.points
+        group = places[(places == place).any(axis=1).argmax()]
+        self._others = group[self._free[group] & (group != self._place)]
+        variance = solution.likelihood.at_measured(self._best[None]).variance
+        weights = (points.row_weights * points.is_detection / variance).ravel()
+        self._weights = np.sqrt(np.nan_to_num(weights, posinf=0.0))
+        self.first_rises: dict[int, float] = {}
         self.better: Array | None = None
 
-    def bracket(self, side: int) -> tuple[float, float] | None:
+    def limit(self) -> tuple[int, float]:
+        """Return the one side that is closed and its edge. The side is 0 for both or neither."""
+        for _ in range(_SEARCHES):
+            closed = [(side, ends) for side in (-1, 1) if (ends := self._bracket(side))]
+            if len(closed) != 1 or self.better is not None:
+                return 0, np.nan
+            ((side, ends),) = closed
+            if (edge := self._crossing(*ends)) is not None:
+                return side, edge
+        return side, self._inside(ends[1])
+
+    def _bracket(self, side: int) -> tuple[float, float] | None:
         """Return values on either side of the limit, or a bound twice, or None if it is open."""
-        inner, self._last = self.value, self._best
+        inner = self.value
         if side * self.value < 0 and _GROWN * _LIMIT * self._stride > abs(self.value):
             # A scale that has run away meets its limit on the way to zero, which strides leap.
             for outer in np.clip(self.value / _SHRINK ** np.arange(1, _SHRINKS), *self._bounds):
-                if not self._rise(outer) < _LIMIT**2:
-                    return inner, outer
+                if closed := self._advance(inner, outer):
+                    return closed
                 if abs(inner := outer) < self._near_zero:
                     break
-            inner, self._last = self.value, self._best
-        rise = np.inf
+        inner, rise = self.value, np.inf
         for count in range(_STRIDES):
             wanted = self.value + side * _LIMIT * self._stride * _STRIDE**count
             outer = float(np.clip(wanted, *self._bounds))
-            before, rise = rise, self._rise(outer)
             if count == 0 and outer == wanted:
-                self.first_rises.append(rise)
-            if self.better is not None or not rise < _LIMIT**2:
-                return inner, outer
+                self.first_rises[side] = self._rise(outer, _MISLEADING[1] * _LIMIT**2)
+            if closed := self._advance(inner, outer):
+                return closed
             if outer != wanted:
                 return (outer, outer)
+            before, rise = rise, self._rise(outer)
             # Further out, a model's rounding makes each step slow and tells nothing.
             is_far = count > 3 and abs(outer - self.value) > _FAR * abs(self.value)
             is_level = abs(rise - before) < _LEVEL * max(rise, _BETTER / 2)
@@ -170,30 +196,90 @@ class _Profile:
             inner = outer
         return None
 
-    def crossing(self, inner: float, outer: float) -> float:
-        """Return where, between two values, the profile has risen to the limit's level."""
-        self._last = self._best
+    def _crossing(self, inner: float, outer: float) -> float | None:
+        """Return where the profile rises to the limit's level, or None if it only seemed to."""
 
         def excess(value: float) -> float:
             # Rounded, so that the search ends on the level however far away it began.
             return round(np.sqrt(np.clip(self._rise(value), 0.0, 100.0)) - _LIMIT, 2)
 
-        try:
-            return brentq(excess, inner, outer, xtol=1e-12 * abs(outer - inner) + 1e-300)
-        # At a bound there is no crossing, and a profile that is started anew may not repeat.
-        except ValueError:
-            return outer
+        # At a bound there is no crossing.
+        if not excess(inner) < 0 < excess(outer):
+            return inner if excess(inner) >= 0 else outer
+        width = abs(outer - inner)
+        xtol = _PINNED * min(width, abs(inner), abs(outer)) + 1e-12 * width
+        edge = float(brentq(excess, inner, outer, xtol=xtol))
+        if not excess(edge):
+            return edge
+        # The search closed in on a jump, which may be a failed fit. Try again from close by.
+        failed = [value for value, (rise, _) in self._known.items() if not rise < _LIMIT**2]
+        failed = [value for value in failed if (value - inner) * (outer - inner) > 0]
+        for value in failed:
+            del self._known[value]
+        return None if excess(min(failed, key=lambda v: abs(v - edge))) < 0 else edge
 
-    def _rise(self, value: float) -> float:
-        gone = self._origin + self._row @ self._last - self.value
-        slope = (self._last - self._best) / gone if abs(gone) > 1e-3 * self._stride else self._slope
-        starts = np.array([self._best + slope * (value - self.value), self._last])
-        found, params = profile(
-            self._posterior, starts, self._free, self._row, self._place, value - self._origin
-        )
-        rise = (found - self._least) / self._inflation
-        if rise < -_BETTER:
-            self.better = params
-        if rise < 4 * _LIMIT**2:
-            self._last = params
-        return rise
+    def _inside(self, value: float) -> float:
+        """Return the nearest value on the way to this one at which the profile is low."""
+        low, high = sorted((self.value, value))
+        passed = (v for v, (r, _) in self._known.items() if low <= v <= high and r < _LIMIT**2)
+        return min(passed, key=lambda other: abs(other - value))
+
+    def _advance(self, inner: float, outer: float, cuts: int = _CUTS) -> tuple[float, float] | None:
+        """Go on to ``outer``, and return values on either side of the limit if that comes first.
+
+        A stride that loses the curve is halved, since the likelihood is slow and treacherous there.
+        """
+        if cuts and outer not in self._known and not self._mimic(outer)[1]:
+            middle = (inner + outer) / 2
+            return self._advance(inner, middle, cuts - 1) or self._advance(middle, outer, cuts - 1)
+        is_open = self._rise(outer) < _LIMIT**2 and self.better is None
+        return None if is_open else (inner, outer)
+
+    def _rise(self, value: float, ceiling: float = _LIMIT**2) -> float:
+        """Return the profile. Well above ``ceiling`` it is only rough."""
+        if value not in self._known:
+            starts, is_close = self._mimic(value)
+            # A prior may forbid even a close copy of the curve.
+            starts = starts[:1] if is_close and self._posterior.prior is None else starts
+            held = self._free, self._row, self._place, value - self._origin
+            found, params = profile(
+                self._posterior, starts, *held, ceiling=self._least + ceiling * self._inflation
+            )
+            self._known[value] = (found - self._least) / self._inflation, params
+            if self._known[value][0] < -_BETTER:
+                self.better = params
+        return self._known[value][0]
+
+    def _mimic(self, value: float) -> tuple[Array, bool]:
+        """Return starts at ``value``, and whether the first is close to the last curve on the way.
+
+        Valleys bend, so a straight stride lands far up their side. Least squares comes down at a
+        small part of the likelihood's cost, and without letting the slop swallow the misfit.
+        """
+        if (inner := self._inside(value), value) in self._mimics:
+            return self._mimics[inner, value]
+        likelihood, others, row = self._posterior.likelihood, self._others, self._row
+        heights, curve = likelihood.problem.start.heights, likelihood.parameters["curve"]
+        last, gone = self._known[inner][1], inner - self.value
+        slope = (last - self._best) / gone if abs(gone) > 1e-3 * self._stride else self._slope
+        starts = np.array([self._best + slope * (value - self.value), last])
+        target = heights(last[None, curve]) * self._weights
+
+        def complete(moved: Array) -> Array:
+            params = last[None].repeat(len(moved), axis=0)
+            params[:, others] = moved
+            params[:, self._place] += (value - self._origin - params @ row) / row[self._place]
+            return params
+
+        def misses(moved: Array) -> Array:
+            own = heights(complete(moved)[:, curve]) * self._weights
+            return np.where(np.isfinite(target), own - target, 0.0)
+
+        lower, upper = self._posterior.lower[others], self._posterior.upper[others]
+        trials = np.clip(starts[:, others], lower, upper)
+        nearest = trials[np.nan_to_num((misses(trials) ** 2).sum(axis=1), nan=np.inf).argmin()]
+        size = float(np.fmax.reduce(np.abs(target), axis=None, initial=1.0))
+        moved = Residuals(misses, lower, upper, size).minimum(nearest, _MIMICRY)[None]
+        is_close = bool((misses(moved) ** 2).sum() < _LOST * self._inflation)
+        self._mimics[inner, value] = np.concatenate([complete(moved), starts]), is_close
+        return self._mimics[inner, value]

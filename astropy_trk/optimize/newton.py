@@ -30,6 +30,8 @@ _FLAT, _RIDGE = 1e-13, -1e-2
 _SLOW, _SHORT = 4, 3.0
 # The least curvature over a parameter's max_step, which keeps a dead one from being scaled up.
 _DEAD = 1e-12
+# A ceiling is out of reach if a whole step would close less than this share of the gap to it.
+_OUT_OF_REACH = 0.1
 
 
 @dataclass
@@ -67,11 +69,13 @@ def minimise(
     maxiter: int,
     watched: Array | None = None,
     tolerance: float = 1e-6,
+    ceiling: float = np.inf,
 ) -> Minima:
     """Minimise over the parameters in the mask ``free``, from each of the (G, n) ``starts``.
 
     Derivatives are also returned for those in the mask ``watched``, which stay where they are.
     A start stops once it expects to gain less than ``tolerance``, and takes that last step.
+    So does one that expects to gain only a small part of its height above ``ceiling``.
     """
     index = np.flatnonzero(free if watched is None else free | watched)
     params = np.minimum(np.maximum(starts, objective.lower), objective.upper)
@@ -99,7 +103,8 @@ def minimise(
         # Once it is within the noise, a fit that has stopped closing in will get no closer.
         noise = least_noise + _ROUNDING * np.abs(now.value)
         stalled = (decrease < noise) & (decrease > previous / 2)
-        settled = ((decrease < tolerance) | stalled) & ~broken
+        enough = np.fmax(tolerance, _OUT_OF_REACH * (now.value - ceiling))
+        settled = ((decrease < enough) | stalled) & ~broken
         done, expected = settled | blocked | broken | (found.iterations == maxiter), decrease
         if is_damped := damping.any():
             move, _, expected = _newton_step(gradient, hessian, room, movable, damping * ~settled)

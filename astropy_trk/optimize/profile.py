@@ -12,6 +12,8 @@ from .objective import Objective
 __all__ = ["profile"]
 
 _MAX_ITERATIONS = 30
+# If even the best of several starts is this far above the ceiling, it gets only these iterations.
+_HOPELESS, _FEW_ITERATIONS = 400.0, 5
 
 
 @dataclass(frozen=True)
@@ -51,14 +53,20 @@ def profile(
     place: int,
     level: float,
     tolerance: float = 10 * CLOSE_ENOUGH,
+    ceiling: float = np.inf,
 ) -> tuple[float, Array]:
     """Return the least value where ``row @ params`` equals ``level``, and the vector that has it.
 
-    The coordinate at ``place`` is what gives way. The best of the ``starts`` is used.
+    The coordinate at ``place`` is what gives way. The best of the ``starts`` is used. A value
+    that is well above ``ceiling`` is only rough.
     """
     limits = objective.lower, objective.upper, objective.max_step, objective.noise
     held, free = _Held(objective, row, place, level, *limits), free.copy()
     free[place], starts = False, held.complete(np.clip(starts, objective.lower, objective.upper))
-    start = starts[[held(starts).argmin()]] if len(starts) > 1 else starts
-    found = minimise(held, start, free, maxiter=_MAX_ITERATIONS, tolerance=tolerance)
+    maxiter = _MAX_ITERATIONS
+    if len(starts) > 1:
+        values = held(starts)
+        starts = starts[[values.argmin()]]
+        maxiter = _FEW_ITERATIONS if values.min() > ceiling + _HOPELESS else maxiter
+    found = minimise(held, starts, free, maxiter=maxiter, tolerance=tolerance, ceiling=ceiling)
     return float(found.value[0]), held.complete(found.params)[0]

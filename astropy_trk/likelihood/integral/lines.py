@@ -192,8 +192,9 @@ def _across(size: int, nu: Any) -> tuple[Array, Array]:
 
 def sharp_features(
     curve: Callable[[Array], Array], low: Array, high: Array, vectors: Array, noise: float
-) -> Array:
-    """Return the width of the sharpest feature that each window's first nodes could miss.
+) -> tuple[Array, Array]:
+    """Return the width of the sharpest feature that each window's first nodes could miss, and the
+    (2, L) ends of the stretch that holds all such features.
 
     ``curve`` maps a grid to each vector's heights, and ``noise`` is the output's least error.
     A feature's width is that over which its curvature changes. A kink's is the scan's spacing.
@@ -210,11 +211,18 @@ def sharp_features(
         widths[:, 1:][undefined[:, 1:] != undefined[:, :-1]] = step
     limit = np.maximum(_SHARP * (high - low) / EVEN_NODES, 2 * step)
     if not widths.min() < limit.max():
-        return np.full(len(low), np.inf)
+        return np.full(len(low), np.inf), np.array([low, high])
     # The ends of a domain lie up to five cells from where they are first felt.
     ends = (np.array([low - 7 * step, high + 5 * step]) - grid[0]) // step
     ends = np.clip(ends, 0, widths.shape[1] - 1).astype(int) + vectors * widths.shape[1]
     order = np.argsort(-ends[0], kind="stable")
     finest = np.empty(len(low))
     finest[order] = np.minimum.reduceat(widths.ravel(), ends[:, order].T.ravel())[::2]
-    return np.where(finest < limit, np.maximum(finest, step), np.inf)
+    sharp = np.flatnonzero(widths < limit.max())
+    outermost = np.searchsorted(sharp, ends[0]), np.searchsorted(sharp, ends[1], "right") - 1
+    first, last = grid[sharp.take(outermost, mode="clip") % widths.shape[1]]
+    span = np.clip([first - 5 * step, last + 7 * step], low, high)
+    is_sharp = finest < limit
+    return np.where(is_sharp, np.maximum(finest, step), np.inf), np.where(
+        is_sharp, span, [low, high]
+    )

@@ -254,8 +254,8 @@ class Quadrature:
             is_plane,
         )
         if self._has_output and len(coords) == 2 and not is_plane:
-            centre, half_width, _, finest, _ = lines.windows
-            found = sharp_features(
+            centre, half_width, _, finest, *_ = lines.windows
+            found, span = sharp_features(
                 lambda grid: relation.evaluate(self._coefficients[:, :, None], [grid]),
                 coords[0] + centre - half_width,
                 coords[0] + centre + half_width,
@@ -263,13 +263,14 @@ class Quadrature:
                 np.sqrt(kernel.covariance()[1, 1].min()),
             )
             np.minimum(finest, found, out=finest)
+            lines = lines._replace(windows=lines.windows._replace(sharp=span - coords[0]))
         if kernel.points.shift is not None and len(latent) == 1:
             # A lopsided bar that no slop blurs has a corner in its slope, which needs panels.
             errors, entries = kernel.points.variance, kernel.covariance()
             for axis in kernel.axes:
                 is_sharp = entries[axis, axis] < (1 + _UNBLURRED) * errors[axis]
                 is_sharp &= kernel.points.shift[axis] != 0
-                _, half_width, _, finest, _ = lines.windows
+                _, half_width, _, finest, *_ = lines.windows
                 np.minimum(finest, half_width, out=finest, where=is_sharp)
         return lines
 

@@ -32,9 +32,15 @@ _HIDDEN = 4.0
 # The ripple near the Nyquist frequency, and a panel's last Legendre coefficients, that are allowed
 # as a share of the integral. On a smooth integrand the error is less than the square of either.
 _RIPPLE, _LAST_COEFFICIENTS = 3e-3, 5e-6
+# At a kink the gradient converges more slowly than the integral, so a panel's error counts for this
+# many times more on a sharp feature.
+_KINK = 1000.0
 # A pass of the trapezoid rule must leave less than this share of its stretch to earn another.
 _PASSES, _SHRUNK = 4, 0.75
-_CUTS, _DEPTH, _MOST_FIRST_PANELS = 3, 26, 48
+_CUTS, _DEPTH = 3, 26
+_FEWEST_FIRST_PANELS, _MOST_FIRST_PANELS = 4, 48
+# The widths of a sharp feature that one panel resolves.
+_PANEL = 6.0
 _HUGE = 1e300
 
 
@@ -49,6 +55,8 @@ class Windows(NamedTuple):
     finest: Array
     # Whether the window allows for the misfit too, as it can on a straight relation.
     is_tight: bool
+    # The (2, L) ends of the part of each window that holds its sharp features, if that is known.
+    sharp: Array | None = None
 
 
 class Nodes(NamedTuple):
@@ -170,8 +178,10 @@ def place_nodes(integrand: Integrand, windows: Windows) -> Nodes:
             is_open = (ends.min(axis=0) < hope + _ENCLOSED) | (best == _HUGE)
             is_easy = ~is_open & np.isinf(windows.finest)
             if not is_easy.all():
-                count = np.clip(np.ceil(half_width / (3 * windows.finest)), 4, _MOST_FIRST_PANELS)
-                panels += [_cut(stretches[:, ~is_easy], count[~is_easy]), _beyond(windows, is_open)]
+                panels += [
+                    _first_panels(windows, stretches[:, ~is_easy]),
+                    _beyond(windows, is_open),
+                ]
         density = relative_density(sample.least - sample.exponent)
         ripple = np.abs(sample.rule.probes @ density).max(axis=0)
         # What the first rule could not resolve converges more slowly, and must ripple less.
@@ -193,7 +203,7 @@ def place_nodes(integrand: Integrand, windows: Windows) -> Nodes:
         elif stuck.any():
             panels.append(_cut(stretches[:, stuck], 6))
     if panels:
-        found += _refine(integrand, np.hstack(panels), best)
+        found += _refine(integrand, np.hstack(panels), best, windows)
     return Nodes(*(np.concatenate(parts, axis=-1) for parts in zip(*found)))
 
 
@@ -204,6 +214,19 @@ def _cut(stretches: Array, count: Array | int) -> Array:
     place = np.arange(len(line)) - (count.cumsum() - count).repeat(count)
     width = (high - low) / count.repeat(count)
     return np.array([line, low + place * width, low + (place + 1) * width])
+
+
+def _first_panels(windows: Windows, stretches: Array) -> Array:
+    """Cut some whole windows into panels, which are narrow only where the sharp features are."""
+    line, low, high = stretches
+    own = line.astype(int)
+    first, last = (low, high) if windows.sharp is None else windows.sharp[:, own]
+    widest = (high - low) / _FEWEST_FIRST_PANELS
+    narrow = np.clip(_PANEL * windows.finest[own], (high - low) / _MOST_FIRST_PANELS, widest)
+    parts = np.hstack([[line, low, first], [line, first, last], [line, last, high]])
+    counts = (parts[2] - parts[1]) / np.concatenate([widest, narrow, widest])
+    # Rounding must not add a panel.
+    return _cut(parts, np.fmax(np.ceil(counts - 1e-6), 0))
 
 
 def _beyond(windows: Windows, is_open: Array) -> Array:
@@ -217,9 +240,10 @@ def _beyond(windows: Windows, is_open: Array) -> Array:
     return np.hstack([[line, centre - far, centre - near], [line, centre + near, centre + far]])
 
 
-def _refine(integrand: Integrand, panels: Array, best: Array) -> list[Nodes]:
+def _refine(integrand: Integrand, panels: Array, best: Array, windows: Windows) -> list[Nodes]:
     """Go on cutting the panels that no polynomial describes."""
     found, totals, most = [], np.zeros(len(best)), 30 * panels.shape[1] + 1000
+    narrow = np.where(windows.finest < windows.half_width, _PANEL * windows.finest, 0.0)
     for depth in range(1, _DEPTH + 1):
         sample, before = _Sample(integrand, panels, _SEGMENT), best.copy()
         np.minimum.at(best, sample.line, sample.least)
@@ -231,6 +255,7 @@ def _refine(integrand: Integrand, panels: Array, best: Array) -> list[Nodes]:
         error = np.abs(sample.rule.probes @ density).max(axis=0)
         hidden = np.where(sample.may_hide, sample.floor, _HUGE).min(axis=0)
         error += relative_density(np.minimum(own - hidden, 0.0)) * (hidden < _HUGE)
+        error[sample.width < narrow[sample.line]] *= _KINK
         rough = error * sample.width > _LAST_COEFFICIENTS * whole
         # A model's own rounding noise would otherwise be chased for ever.
         rough &= depth < _DEPTH and rough.sum() < most
