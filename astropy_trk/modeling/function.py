@@ -82,6 +82,7 @@ class ModelFunction:
         adopt_domains: bool = True,
     ) -> None:
         self.kind: type = type(model)
+        self.equivalencies = equivalencies
         data = data.as_given
         self.label = model.name or self.kind.__name__
         self.names: tuple[str, ...] = tuple(model.param_names)

@@ -277,8 +277,8 @@ class GridResult(PosteriorResult):
         tree = {
             name: {
                 "axes": pack(g.axes),
-                "chi2": g.chi2,
-                "cost": None if g.cost is g.chi2 else g.cost,
+                "chi2": pack(g.chi2),
+                "cost": None if g.cost is g.chi2 else pack(g.cost),
             }
             for name, g in grids.items()
         }
@@ -291,8 +291,8 @@ class GridResult(PosteriorResult):
     def _unpack_parts(tree: Mapping[str, Any]) -> tuple:
         own, grids = tree["grid"], []
         for grid in (own[name] for name in ("requested", "refined") if name in own):
-            chi2 = np.asarray(grid["chi2"])
-            cost = chi2 if grid["cost"] is None else np.asarray(grid["cost"])
+            chi2 = unpack(grid["chi2"])
+            cost = chi2 if grid["cost"] is None else unpack(grid["cost"])
             grids.append(Grid(unpack(grid["axes"]), chi2, cost))
         ranges = unpack(own["stated"]), unpack(own["allowed"])
         return (GridFit(list(own["names"]), None, grids[0], grids[-1], *ranges),)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .estimates import MOST_GROUPS, TOTAL, Estimate, rounded
 
-__all__ = ["Report"]
+__all__ = ["Report", "limit_digits"]
 
 _WIDTH = 88
 
@@ -56,24 +56,31 @@ class Report(NamedTuple):
         name, value, unit, kind, low, high, level, extremes = estimate
         width, spread, remark = estimate.width, "", ""
         shown = rounded(value, width)
-        if kind in ("below", "above") and name.startswith("slop_"):
+        if kind == "below" and name.startswith("slop_"):
             shown, spread = f"< {rounded(high, width)}", f"({level})"
         elif kind in ("below", "above"):
-            shown, remark = (
-                f"{value:.6g}",
-                f"({'<' if kind == 'below' else '>'} {low:.3g}, at {level})",
-            )
+            sign, digits = "<" if kind == "below" else ">", limit_digits(estimate)
+            shown = f"{value:.{max(digits, 6)}g}"
+            remark = f"({sign} {low:.{digits}g}, at {level})"
         elif kind == "interval":
             spread = f"{_signed(high - value, width)} {_signed(low - value, width)}"
         elif np.isfinite(width):
             spread = f"+/- {rounded(width, width)}"
         if kind in ("fixed", "tied"):
             remark = f"({kind})"
+            # A fixed epoch needs all its digits.
+            shown = f"{value:.12g}" if kind == "fixed" and abs(value) > 1e3 else shown
         elif name == TOTAL:
             remark = f"(intrinsic, {level})"
         elif extremes:
             remark = f"({' to '.join(rounded(end, width) for end in extremes)} {self.extremes})"
         return name, shown, spread, str(unit or ""), remark
+
+
+def limit_digits(estimate: Estimate) -> int:
+    """Return the digits that tell a limit from the best value: three, or more for a date."""
+    ratio = abs(estimate.low) / (abs(estimate.value - estimate.low) or np.inf)
+    return min(2 + int(np.ceil(np.log10(ratio))), 12) if 10 < ratio < np.inf else 3
 
 
 def _html_row(row: tuple[str, ...], tag: str) -> str:

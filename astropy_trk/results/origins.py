@@ -21,6 +21,7 @@ CODE = {
     "model": "a custom model, a tie or a parameter's prior",
     "priors": "a prior that is not one of scipy's distributions",
     "selection": "a selection function",
+    "equivalencies": "an equivalency that is not one of astropy's",
 }
 
 
@@ -34,6 +35,10 @@ class Origin:
 
     def __init__(self, fit: Fit) -> None:
         self.record, self._fit = fit.record, fit
+
+    @property
+    def has_model(self) -> bool:
+        return not {"model", "equivalencies"} & {*self.missing}
 
     @property
     def fit(self) -> Fit:

@@ -1,7 +1,7 @@
 """The result of a fit."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from functools import cached_property
 from importlib import import_module
 from typing import Any
 
@@ -60,7 +60,7 @@ DISTRIBUTION_SIZE = 2**14
 
 
 def _saving() -> Any:
-    """Return the module that knows every kind of result. It is slow to load, as asdf is."""
+    """Return the module that knows every kind of result. Only files need it."""
     return import_module(".saving", __package__)
 
 
@@ -181,8 +181,8 @@ class FitResult:
         """The fitted curve, its slopes and its envelopes, on plain arrays along the fitted axes."""
         self._check_single("curve")
         origin = self._origin
-        if "model" in origin.missing:
-            return Sketch(unpack(origin.findings["sketch"]), partial(origin.require, "model"))
+        if not origin.has_model:
+            return Sketch(unpack(origin.findings["sketch"]), lambda: origin.function)
         return self._curve
 
     @property
@@ -426,7 +426,7 @@ class FitResult:
         """
         if group is not None:
             return self.group(group).predict(*inputs, x_err=x_err, sigma=sigma)
-        self._origin.require(*["selection"] * (x_err is not None))
+        self._origin.require(*["priors", "selection"] * (x_err is not None))
         columns = output_columns(self._curve, self.record.data, inputs, x_err, sigma)
         return make_table(columns, self.statistic)
 
@@ -454,7 +454,7 @@ class FitResult:
         """
         if group is not None:
             return self.group(group).predict_x(y, y_err, sigma=sigma)
-        self._origin.require("selection")
+        self._origin.require("priors", "selection")
         return make_table(
             input_columns(self._curve, self.record.data, y, y_err, sigma), self.statistic
         )
@@ -468,7 +468,7 @@ class FitResult:
         arguments are. ``seed`` is anything that `numpy.random.default_rng` takes.
         """
         random = np.random.default_rng(seed)
-        self._origin.require("model", "selection")
+        self._origin.require(*self._origin.missing)
         try:
             scenario = as_fitted(self._origin.fitted_curve, self._likely_vector(random))
         except ValueError as error:
@@ -494,7 +494,13 @@ class FitResult:
     @classmethod
     @quietly
     def read(
-        cls, path: Any, model: "Model | None" = None, *, priors: Any = None, selection: Any = None
+        cls,
+        path: Any,
+        model: "Model | None" = None,
+        *,
+        priors: Any = None,
+        selection: Any = None,
+        equivalencies: Any = None,
     ) -> "FitResult":
         """Open a result that `write` saved, as the kind that it was.
 
@@ -512,8 +518,12 @@ class FitResult:
             The fitter's ``priors``, unless they were all scipy's distributions.
         selection : callable, optional
             The ``selection``, if it was a function.
+        equivalencies : dict or list, optional
+            The ``equivalencies``, unless they were all astropy's.
         """
-        return _saving().read_result(path, model=model, priors=priors, selection=selection)
+        return _saving().read_result(
+            path, model=model, priors=priors, selection=selection, equivalencies=equivalencies
+        )
 
     def write_model(self, target: "Model | None") -> Model:
         """Write the fit into ``target``, a model like the one that was fitted, or into a copy."""
@@ -575,8 +585,9 @@ class FitResult:
 
     @cached_property
     def _layout(self) -> Report:
-        title, estimates, *rest = self._report
-        return Report(title, [Estimate(*own) for own in estimates], *rest)
+        if isinstance(report := self._report, Report):
+            return report
+        return Report(**report | {"estimates": [Estimate(**own) for own in report["estimates"]]})
 
     @stored
     def _report(self) -> Report:

@@ -1,7 +1,7 @@
 """The result of sampling a posterior."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -27,6 +27,10 @@ __all__ = ["SamplerResult"]
 
 _FEW_CURVES = 1000
 _MODE_BINS = 512
+# What a file holds of the samples.
+_STORED = ["names", "chains", "core", "ess", "rhat", "slowest", "converged", "interrupted", "seed"]
+_STORED += ["improper", "n_modes", "has_higher_peak", "has_angle_prior"]
+_STORED += ["log_evidence", "log_evidence_std"]
 
 
 def _shortest(ordered: Array, mass: float) -> tuple[float, float]:
@@ -146,18 +150,13 @@ class SamplerResult(PosteriorResult):
 
     def _pack_parts(self) -> dict[str, Any]:
         population = self._vectors[:, self.fit.solution.likelihood.parameters["population"]]
-        samples = replace(self._samples, params=None, population=population)
-        return {
-            "samples": {
-                own.name: pack(getattr(samples, own.name))
-                for own in fields(samples)
-                if own.name != "params"
-            }
-        }
+        found = {name: getattr(self._samples, name) for name in _STORED}
+        return {"samples": pack(found | {"population": population})}
 
     @staticmethod
     def _unpack_parts(tree: Mapping[str, Any]) -> tuple:
-        return (Samples(None, **{name: unpack(value) for name, value in tree["samples"].items()}),)
+        found = {name: unpack(tree["samples"][name]) for name in (*_STORED, "population")}
+        return (Samples(params=None, **found),)
 
     def _likely_vector(self, random: np.random.Generator) -> Array:
         return random.choice(self._vectors)

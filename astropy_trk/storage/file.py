@@ -1,17 +1,29 @@
-"""Write a tree to an ASDF file, all or nothing, and read it back."""
+"""Write a tree to an ASDF file, all or nothing, and read it back.
 
+asdf writes the file. It takes a second to load every installed extension, and would follow links to
+other files, so the few tags that we write are read here instead.
+"""
+
+import io
 import os
+import re
+import shutil
+import struct
+from contextlib import suppress
+from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 from secrets import token_hex
 from typing import Any
 
-import asdf
+import numpy as np
+import yaml
 
-__all__ = ["FORMAT", "check_writable", "read_tree", "write_tree"]
+__all__ = ["FORMAT", "check_writable", "read_tree", "to_asdf", "write_tree"]
 
 FORMAT = 1
-_KEY = "astropy_trk"
+_KEY, _BLANK = "astropy_trk", "sha256-" + "0" * 64
+_END, _BLOCK, _CORE = b"\n...\n", b"\xd3BLK", "tag:stsci.edu:asdf/core/"
 
 
 def check_writable(path: Any, overwrite: bool) -> Path:
@@ -25,44 +37,91 @@ def check_writable(path: Any, overwrite: bool) -> Path:
     return path
 
 
+def to_asdf(tree: dict[str, Any], arrays: str) -> bytes:
+    """Return a whole ASDF file, whose ``arrays`` are "inline" or "internal"."""
+    import asdf
+
+    asdf.AsdfFile(tree, version="1.6.0").write_to(
+        file := io.BytesIO(), all_array_storage=arrays, all_array_compression=None
+    )
+    return file.getvalue()
+
+
 def write_tree(tree: dict[str, Any], path: Any, overwrite: bool) -> None:
     """Write beside the target and then rename, so that no reader ever sees half of a file."""
+    header = {"format_version": FORMAT, "package_version": version("astropy_trk")}
+    content = to_asdf({_KEY: header | tree, "checksum": _BLANK}, "internal")
+    content = _with_checksum(content)
     target = check_writable(path, overwrite).resolve()
     draft = target.with_name(f".{token_hex(8)}.tmp")
     try:
         with draft.open("xb") as file:
-            header = {"format_version": FORMAT, "package_version": version("astropy_trk")}
-            asdf.AsdfFile({_KEY: header | tree}).write_to(file)
+            with suppress(OSError):
+                shutil.copymode(target, draft)
+            file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        check_writable(path, overwrite)
+        if not overwrite:
+            # Unlike a rename, a link cannot replace a file. Some file systems have no links.
+            with suppress(OSError):
+                return os.link(draft, target)
+            check_writable(path, overwrite)
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
 
 
 def read_tree(path: Any) -> dict[str, Any]:
-    """Return the whole tree, in memory."""
-    with Path(path).expanduser().open("rb", buffering=0) as file, asdf.config_context() as config:
-        if file.read(5) != b"#ASDF":
+    """Return the whole tree, with read-only arrays."""
+    with Path(path).expanduser().open("rb") as file:
+        if (start := file.read(5)) != b"#ASDF":
             raise ValueError(f"{path} is not a saved fit: it is not an ASDF file.")
-        file.seek(0)
-        # The checksums and the reader check all that a schema would, in far less time.
-        config.validate_on_read = False
-        try:
-            with asdf.open(file, lazy_load=False, memmap=False, validate_checksums=True) as opened:
-                tree = opened.tree.get(_KEY)
-        # A file may be cut or damaged anywhere, and each part of the parser fails in its own way.
-        except Exception as error:
-            raise ValueError(
-                f"{path} is truncated or damaged, and cannot be read: {error}"
-            ) from error
-    if not (isinstance(tree, dict) and isinstance(tree.get("format_version"), int)):
+        content = start + file.read()
+    text, end, _ = content.partition(_END)
+    if end and not re.search(rb"^astropy_trk:|^checksum: sha256-", text, re.MULTILINE):
         raise ValueError(f"{path} is an ASDF file, but not a fit that astropy_trk saved.")
-    if tree["format_version"] > FORMAT:
+    stated = re.search(rb"^  format_version: (\d+)$", text, re.MULTILINE)
+    if stated and int(stated[1]) > FORMAT:
         raise ValueError(
-            f"{path} has format version {tree['format_version']}, from astropy_trk "
-            f"{tree.get('package_version')}, and this release reads up to version {FORMAT}. "
-            "Upgrade astropy_trk to open it."
+            f"{path} has format version {int(stated[1])}, and this release reads up to version "
+            f"{FORMAT}. Upgrade astropy_trk to open it."
         )
-    return tree
+    if _with_checksum(content) != content:
+        raise ValueError(f"{path} is truncated, damaged or edited: it fails its checksum.")
+    try:
+        return _parsed(content, len(text) + len(end))[_KEY]
+    except (yaml.YAMLError, struct.error, LookupError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is damaged, and cannot be read: {error}") from error
+
+
+def _with_checksum(content: bytes) -> bytes:
+    """Fill in the hash of the file, as it is with zeros there. ASDF's own cover only arrays."""
+    before, key, after = content.partition(b"\nchecksum: ")
+    after = after[len(_BLANK) :]
+    digest = sha256(b"".join([before, key, _BLANK.encode(), after])).hexdigest()
+    return b"".join([before, key, b"sha256-", digest.encode(), after])
+
+
+def _parsed(content: bytes, end: int) -> Any:
+    """Read the YAML that stops at ``end``, and the blocks that follow, by the ASDF standard."""
+    blocks, place = [], content.find(_BLOCK, end)
+    while content.startswith(_BLOCK, place):
+        header, allocated, used = struct.unpack_from(">H8xQQ", content, place + 4)
+        place += 6 + header
+        blocks.append(memoryview(content)[place : place + used])
+        place += allocated
+
+    def construct(loader: Any, tag: str, node: Any) -> Any:
+        own = loader.construct_mapping(node, deep=True)
+        if not tag.startswith("ndarray-"):
+            return own
+        kind = own["datatype"]
+        if isinstance(kind, list):
+            kind = {"ucs4": "U", "ascii": "S"}[kind[0]] + str(kind[1])
+        dtype = np.dtype(bool if kind == "bool8" else kind).newbyteorder(own["byteorder"][0])
+        values = np.frombuffer(blocks[own["source"]], dtype)
+        return values.reshape(own["shape"])
+
+    loader: Any = type("Loader", (getattr(yaml, "CSafeLoader", yaml.SafeLoader),), {})
+    loader.add_multi_constructor(_CORE, construct)
+    return yaml.load(content[:end], loader)

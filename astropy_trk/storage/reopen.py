@@ -48,32 +48,34 @@ def with_stored_values(fit: Fit, record: FitRecord, factors: Array) -> Fit:
     if is_same(fit, record, factors):
         return replace(fit, record=record)
     solution, parameters = fit.solution, fit.solution.likelihood.parameters
-    names = [
-        p.name for p in parameters.named if p.block != "population" and p.name in record.positions
-    ]
+    names = [p.name for p in parameters.named if p.block != "population"]
+    if lost := {*names} ^ {p.name for p in record.parameters if p.block != "population"}:
+        raise ValueError(
+            f"This release cannot rebuild the saved fit, since they differ in {sorted(lost)}. The "
+            "report and tables still work. For anything else, fit the data again."
+        )
     new, old = ([*map(own.index, names)] for own in (fit.record, record))
     params = vectors_of(parameters, solution.params, dict(zip(names, record.values[old, None])))
-    steps = _STEP * np.fmax(
-        np.linalg.norm(np.nan_to_num(fit.root), axis=0), 1e-3 * parameters.max_step
-    )
-    steps *= parameters.free & (params[0] - steps > parameters.lower)
     moves = np.zeros((len(parameters.named), factors.shape[1]))
     moves[new] = np.nan_to_num(factors[old])
-    sizes = np.linalg.norm(moves, axis=1, keepdims=True)
-    varies = sizes[:, 0] > 0
-    jacobian = np.nan_to_num(parameters.jacobian(params[0], steps)[1]) * steps
-    root = (
-        np.linalg.lstsq(
-            jacobian[varies] / sizes[varies], moves[varies] / sizes[varies], rcond=None
-        )[0].T
-        * steps
-    )
     if fit.record.names != record.names:
         values, covariance = fit.record.values.copy(), np.nan * fit.record.covariance
-        values[new], covariance[np.ix_(new, new)] = (
-            record.values[old],
-            record.covariance[np.ix_(old, old)],
-        )
+        values[new] = record.values[old]
+        covariance[np.ix_(new, new)] = record.covariance[np.ix_(old, old)]
         record = replace(record, parameters=parameters.named, values=values, covariance=covariance)
     solution = replace(solution, minimum=replace(solution.minimum, params=params))
+    root = _root(fit, params[0], moves)
     return replace(fit, record=record, solution=solution, root=root, factors=moves)
+
+
+def _root(fit: Fit, params: Array, moves: Array) -> Array:
+    """Return the moves of the vector that make these ``moves`` of the named parameters."""
+    parameters = fit.solution.likelihood.parameters
+    spreads = np.linalg.norm(np.nan_to_num(fit.root), axis=0)
+    steps = _STEP * np.fmax(spreads, 1e-3 * parameters.max_step)
+    steps *= parameters.free & (params - steps > parameters.lower)
+    jacobian = np.nan_to_num(parameters.jacobian(params, steps)[1]) * steps
+    sizes = np.linalg.norm(moves, axis=1, keepdims=True)
+    varies = sizes[:, 0] > 0
+    jacobian, moves = (own[varies] / sizes[varies] for own in (jacobian, moves))
+    return np.linalg.lstsq(jacobian, moves, rcond=None)[0].T * steps

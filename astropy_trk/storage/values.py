@@ -14,48 +14,45 @@ from ..data.columns import with_unit
 
 __all__ = ["pack", "pack_unit", "unpack", "unpack_unit"]
 
+# Users' own units, by name and meaning. Two that are defined apart never convert.
+_MADE: dict[tuple[str, Any], Any] = {}
+
 
 def pack_unit(unit: Any) -> Any:
-    """Return a unit's name, with the definitions of any units in it that the user made."""
-    if unit is None:
-        return None
-    bases = getattr(getattr(unit, "physical_unit", unit), "bases", ())
-    made = [base for base in bases if u.Unit(base.name, parse_strict="silent") != base]
+    """Return a unit's name, or its parts if the name would not bring it back exactly."""
+    if unit is None or isinstance(unit, u.UnrecognizedUnit):
+        return unit and unit.name
+    if isinstance(unit, u.FunctionUnitBase):
+        return {"function": unit.function_unit.to_string(), "of": pack_unit(unit.physical_unit)}
     # astropy's own text rounds a scale to six digits.
-    scale = float(getattr(unit, "scale", 1.0))
-    name = (unit if scale == 1 else u.CompositeUnit(1, unit.bases, unit.powers)).to_string()
-    if not made and scale == 1:
-        return name
-    defined = [
-        [b.name, None if isinstance(b, u.IrreducibleUnit) else pack_unit(b.represents)]
-        for b in made
-    ]
-    return {"name": name, "scale": scale, "defined": defined}
-
-
-_MADE: dict[str, Any] = {}
+    if unit.scale == 1 and all(vars(u).get(base.name) is base for base in unit.bases):
+        return unit.to_string()
+    if isinstance(unit, u.NamedUnit):
+        meaning = None if isinstance(unit, u.IrreducibleUnit) else unit.represents
+        _MADE[unit.name, meaning] = unit
+        return {"name": unit.name, "represents": pack_unit(meaning)}
+    bases, powers = [*map(pack_unit, unit.bases)], [*map(float, unit.powers)]
+    return {"scale": float(unit.scale), "bases": bases, "powers": powers}
 
 
 def unpack_unit(tree: Any) -> Any:
     if not isinstance(tree, dict):
         return tree if tree is None else u.Unit(tree, parse_strict="silent")
-    made = []
-    for name, meaning in tree["defined"]:
-        # Two units that are defined apart never convert, so each is defined once.
-        if isinstance(u.Unit(name, parse_strict="silent"), u.UnrecognizedUnit):
-            key = repr((name, meaning))
-            made.append(
-                _MADE.setdefault(key, _MADE.get(key) or u.def_unit(name, unpack_unit(meaning)))
-            )
-    with u.add_enabled_units(made):
-        unit = u.Unit(tree["name"])
-    return unit if tree["scale"] == 1 else u.Unit(tree["scale"] * unit)
+    if "function" in tree:
+        return u.Unit(tree["function"])(unpack_unit(tree["of"]))
+    if "bases" in tree:
+        return u.CompositeUnit(tree["scale"], [*map(unpack_unit, tree["bases"])], tree["powers"])
+    known = u.get_current_unit_registry().registry.get(tree["name"])
+    if known is not None and pack_unit(known) == tree:
+        return known
+    key = tree["name"], unpack_unit(tree["represents"])
+    return _MADE.setdefault(key, u.def_unit(*key))
 
 
 def pack(value: Any) -> Any:
-    """Return numbers, text, arrays, lists and mappings, each marked with what it stood for."""
+    """Return numbers, text, arrays, lists and mappings. The key "is" marks what else one was."""
     if isinstance(value, Table):
-        columns = [[name, pack(column)] for name, column in value.columns.items()]
+        columns = [{"name": name, "values": pack(own)} for name, own in value.columns.items()]
         return {"is": type(value).__name__, "columns": columns, "meta": dict(value.meta)}
     if isinstance(value, u.UnitBase | u.FunctionUnitBase):
         return {"is": "unit", "unit": pack_unit(value)}
@@ -66,9 +63,15 @@ def pack(value: Any) -> Any:
         return {"is": "quantity", "value": pack(value.value), "unit": pack_unit(value.unit)}
     if isinstance(value, np.ndarray | np.generic):
         # ASDF would store the whole of an array that this is a view of.
-        return np.array(value, order="C") if value.ndim else value.item()
-    if isinstance(value, dict):
-        return {"is": "mapping", "items": [[pack(key), pack(item)] for key, item in value.items()]}
+        is_block = value.ndim and value.dtype != object
+        return np.array(value, order="C") if is_block else pack(value.tolist())
+    if isinstance(value, int) and abs(value) >= 2**63:
+        return {"is": "integer", "digits": str(value)}
+    if isinstance(value, dict) or hasattr(value, "_asdict"):
+        items = (value if isinstance(value, dict) else value._asdict()).items()
+        if all(type(key) is str and key.isidentifier() and key != "is" for key, _ in items):
+            return {key: pack(item) for key, item in items}
+        return {"is": "mapping", "items": [[pack(key), pack(item)] for key, item in items]}
     if isinstance(value, tuple):
         return {"is": "tuple", "items": [*map(pack, value)]}
     return [*map(pack, value)] if isinstance(value, list) else value
@@ -79,20 +82,21 @@ def unpack(tree: Any) -> Any:
     if isinstance(tree, list):
         return [*map(unpack, tree)]
     if not isinstance(tree, dict):
-        return np.array(tree) if hasattr(tree, "shape") else tree
-    if (kind := tree["is"]) in ("Table", "QTable"):
-        columns = {name: unpack(column) for name, column in tree["columns"]}
+        return tree.astype(tree.dtype.newbyteorder("=")) if isinstance(tree, np.ndarray) else tree
+    if (kind := tree.get("is")) is None:
+        return {key: unpack(item) for key, item in tree.items()}
+    if kind in ("Table", "QTable"):
+        columns = {own["name"]: unpack(own["values"]) for own in tree["columns"]}
         return (Table if kind == "Table" else QTable)(columns, meta=dict(tree["meta"]))
     if kind == "masked":
         value, mask = unpack(tree["value"]), unpack(tree["mask"])
-        return (
-            Masked(value, mask=mask)
-            if isinstance(value, u.Quantity)
-            else MaskedColumn(value, mask=mask)
-        )
+        if mask is True:
+            return np.ma.masked
+        return (Masked if isinstance(value, u.Quantity) else MaskedColumn)(value, mask=mask)
     if kind == "quantity":
         return with_unit(unpack(tree["value"]), unpack_unit(tree["unit"]))
     if kind == "unit":
         return unpack_unit(tree["unit"])
-    items = unpack(tree["items"])
-    return dict(items) if kind == "mapping" else tuple(items)
+    if kind == "integer":
+        return int(tree["digits"])
+    return {"mapping": dict, "tuple": tuple}[kind](unpack(tree["items"]))
