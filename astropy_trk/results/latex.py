@@ -77,6 +77,8 @@ def latex_table(report: Report, symbols: Mapping[str, str] | None, output: str) 
         rows.append((symbol, _value(estimate), _unit(estimate.unit), ends))
     columns = [column for column in zip(*rows) if any(column[1:])]
     header, *lines = (" & ".join(row).rstrip() + r" \\" for row in zip(*columns))
+    # The raised and lowered ends of intervals would touch those of the next row.
+    lines = [line + "[3pt]" * ("^{+" in line) for line in lines]
     begin = rf"\begin{{tabular}}{{l{'c' * (len(columns) - 1)}}}"
     return "\n".join([begin, r"\hline", header, r"\hline", *lines, r"\hline", r"\end{tabular}", ""])
 

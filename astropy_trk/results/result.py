@@ -10,7 +10,6 @@ import numpy as np
 from astropy.modeling.core import Model
 from astropy.modeling.fitting import StandardDeviations
 from astropy.table import QTable, Table
-from astropy.uncertainty import Distribution
 from scipy import special
 
 from .._quiet import quietly
@@ -150,6 +149,8 @@ class FitResult:
         All are in the same order, so arithmetic on several keeps their correlations. They are
         drawn from the posterior if there is one, and otherwise from the fit's covariance.
         """
+        from astropy.uncertainty import Distribution
+
         return Distribution(with_unit(self._draws(name).copy(), self.record.unit(name)))
 
     @property

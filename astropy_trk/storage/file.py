@@ -115,6 +115,8 @@ def _parsed(content: bytes, end: int) -> Any:
         own = loader.construct_mapping(node, deep=True)
         if not tag.startswith("ndarray-"):
             return own
+        if own.keys() != {"source", "datatype", "byteorder", "shape"}:
+            raise ValueError("an array is not stored whole")
         kind = own["datatype"]
         if isinstance(kind, list):
             kind = {"ucs4": "U", "ascii": "S"}[kind[0]] + str(kind[1])

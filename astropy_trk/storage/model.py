@@ -141,7 +141,7 @@ def _unpack_equivalencies(tree: Any) -> dict[str, Any]:
 
 
 def _equivalency(name: str) -> Any:
-    if name not in u.equivalencies.__all__:
+    if name not in u.equivalencies.__all__ or not name.islower():
         raise ValueError(f"The file has {name!r}, which is not one of astropy's equivalencies.")
     return getattr(u.equivalencies, name)
 

@@ -52,6 +52,7 @@ def unpack_priors(tree: Any, given: Any, names: list[str], source: str) -> Any:
 def _described(item: tuple[str, Any]) -> dict[str, Any] | None:
     name, prior = item
     kind, dist = type(prior).__name__.removeprefix("Standard"), getattr(prior, "dist", None)
+    arguments: Any
     if kind in _NEWER and isinstance(prior, getattr(stats, kind, ())):
         arguments, keywords = (), {key: getattr(prior, key) for key in _NEWER[kind]}
     elif dist is not None and type(dist) is type(getattr(stats, dist.name, None)):

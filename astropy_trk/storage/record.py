@@ -123,8 +123,8 @@ def _unpack_data(tree: Mapping[str, Any], selection: Any) -> Dataset:
         nested = len(data.names) > 2 and "z" not in data.names
         own = read_function(selection, data.values, data.detected, data.rows, data.units, nested)
         check = unpack(tree["selection"]["check"])
-        found = own and own.function and np.nan_to_num(own.function(check["points"]))
-        if found is None or not np.allclose(found, check["chances"], 1e-8, 1e-12):
+        found = own.function(check["points"]) if own and own.function else 1.0
+        if not np.allclose(np.nan_to_num(found), check["chances"], 1e-8, 1e-12):
             raise ValueError("selection is not that of this fit: it gives other chances.")
         data = replace(data, selection=own)
     return in_logarithms(data, tree["log"]) if tree["log"] else data
@@ -136,15 +136,17 @@ def _pack_selection(data: Dataset, log_axes: tuple[int, ...]) -> Any:
     tree: dict[str, Any] = {"axes": list(selection.axes), "window": pack(selection.window)}
     if selection.function is None:
         return tree
-    grid, points = [], []
-    for axis, values in enumerate(data.values):
-        at = np.log10(values) if axis in log_axes else values
-        spread = np.random.default_rng(axis).uniform(-_MARGIN, 1 + _MARGIN, _CHECKS)
-        for found, shares in ((grid, np.linspace(-_MARGIN, 1 + _MARGIN, _NODES)), (points, spread)):
-            nodes = at.min() + (np.ptp(at) or 1.0) * shares
-            found.append(10**nodes if axis in log_axes else nodes)
+
+    def placed(axis: int, shares: Array) -> Array:
+        at = np.log10(data.values[axis]) if axis in log_axes else data.values[axis]
+        nodes = at.min() + (np.ptp(at) or 1.0) * ((1 + 2 * _MARGIN) * shares - _MARGIN)
+        return 10**nodes if axis in log_axes else nodes
+
+    shares = np.random.default_rng(0).random((len(data.names), _CHECKS))
+    points = [placed(*own) for own in enumerate(shares)]
     tree["check"] = pack({"points": points, "chances": np.nan_to_num(selection.function(points))})
-    if len(grid) == 2:
+    if len(points) == 2:
+        grid = [placed(axis, np.linspace(0, 1, _NODES)) for axis in (0, 1)]
         chances = np.nan_to_num(selection.function([grid[0][:, None], grid[1]]))
         tree |= pack({"grid": grid, "chances": chances.astype(np.float32)})
     return tree

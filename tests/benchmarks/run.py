@@ -13,6 +13,7 @@ os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 
 def main():
+    from files import files
     from harness import HEADER, show
     from optimisers import awkward, curves, default_curves, drop_in, lines, planes
     from posteriors import curve_samplers, grids, samplers
@@ -32,6 +33,7 @@ def main():
         samplers,
         curve_samplers,
         studies,
+        files,
         imports,
     )
     groups = {group.__name__: group for group in every}

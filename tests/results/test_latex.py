@@ -23,7 +23,7 @@ def table(*estimates, symbols=None):
 
 def cells(*estimates, symbols=None):
     rows = table(*estimates, symbols=symbols).splitlines()[4:-2]
-    return [row.removesuffix(r" \\").split(" & ") for row in rows]
+    return [row.rpartition(r" \\")[0].split(" & ") for row in rows]
 
 
 DATE_LIMIT = Estimate("t", 2459003.2, None, "above", 2459000.54, 2459000.54, "2 sigma")

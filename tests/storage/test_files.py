@@ -100,7 +100,7 @@ def document(node):
     return {"structure": {"name": None, "asdf": f"%TAG ! tag:stsci.edu:asdf/\n---\nmodel: {node}"}}
 
 
-EQUIVALENCY = "!<tag:astropy.org:astropy/units/equivalency-1.1.0> [{name: Unit}]"
+EQUIVALENCY = "!<tag:astropy.org:astropy/units/equivalency-1.1.0> [{name: Equivalency}]"
 NAMES = [
     ({"priors": [{"parameter": "slope", "distribution": "describe"}]}, "not a distribution"),
     ({"structure": {"astropy_trk": "Parameter"}}, "does not know"),
@@ -136,13 +136,16 @@ def test_asdf_opens_it_and_finds_the_same_tree(path):
 
 IMPORTS = """
 import sys
+import astropy.table
+# astropy itself loads asdf where it is installed, but not its extensions.
+before = {*sys.modules}
 import astropy.modeling.models, astropy_trk
-heavy = {"asdf", "arviz", "matplotlib"}
+heavy = {"asdf", "asdf_astropy.extensions", "arviz", "matplotlib", "astropy.uncertainty"} - before
 assert not {*heavy, "scipy.stats", "astropy_trk.results"} & {*sys.modules}
 fitter = astropy_trk.TRKFitter()
 fitter(astropy.modeling.models.Linear1D(), [1, 2, 3, 4], [1, 3, 2, 5], x_err=0.1, y_err=0.1)
 str(fitter.result), str(astropy_trk.FitResult.read(sys.argv[1]))
-assert not heavy & {*sys.modules}
+assert not heavy & {*sys.modules}, heavy & {*sys.modules}
 """
 
 
