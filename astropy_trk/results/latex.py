@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -54,7 +54,10 @@ _SYMBOLS = {
 _SMALLEST, _LARGEST = -4, 4
 
 
-def latex_table(report: Report, symbols: Mapping[str, str] | None, output: str) -> str:
+def latex_table(
+    report: Report, symbols: Mapping[str, str] | None, output: str, logged: Collection[str] = ()
+) -> str:
+    """Slop on the ``logged`` axes is in dex, even if the data have no units."""
     names = {estimate.name for estimate in report.estimates}
     symbols = dict(symbols or {})
     if unknown := symbols.keys() - names - {name.partition("[")[0] for name in names}:
@@ -74,7 +77,9 @@ def latex_table(report: Report, symbols: Mapping[str, str] | None, output: str) 
         symbol = defaults[stem] if given is None else _given(str(given))
         symbol += f" ({_text(label)})" * bool(label and estimate.name not in symbols)
         ends = " to ".join(f"${_numbers(estimate.width, end)}$" for end in estimate.extremes)
-        rows.append((symbol, _value(estimate), _unit(estimate.unit), ends))
+        axis = output if stem == TOTAL else stem.startswith("slop_") and stem.split("_")[1]
+        unit = u.dex if axis in logged else estimate.unit
+        rows.append((symbol, _value(estimate), _unit(unit), ends))
     columns = [column for column in zip(*rows) if any(column[1:])]
     header, *lines = (" & ".join(row).rstrip() + r" \\" for row in zip(*columns))
     # The raised and lowered ends of intervals would touch those of the next row.

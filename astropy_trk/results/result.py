@@ -487,7 +487,9 @@ class FitResult:
         ``symbols`` maps names to what the table calls them, as in ``{"slope": r"$\alpha$"}``.
         What lies between dollar signs is mathematics, and other text is escaped.
         """
-        return latex_table(self._layout, symbols, self.record.data.names[-1])
+        data = self.record.data
+        logged = [data.names[axis] for axis in data.log_axes]
+        return latex_table(self._layout, symbols, data.names[-1], logged)
 
     @quietly
     def write(self, path: Any, overwrite: bool = False) -> None:

@@ -52,11 +52,11 @@ def unpack_priors(tree: Any, given: Any, names: list[str], source: str) -> Any:
 def _described(item: tuple[str, Any]) -> dict[str, Any] | None:
     name, prior = item
     kind, dist = type(prior).__name__.removeprefix("Standard"), getattr(prior, "dist", None)
-    arguments: Any
+    arguments: tuple = ()
     if kind in _NEWER and isinstance(prior, getattr(stats, kind, ())):
-        arguments, keywords = (), {key: getattr(prior, key) for key in _NEWER[kind]}
-    elif dist is not None and type(dist) is type(getattr(stats, dist.name, None)):
-        kind, arguments, keywords = dist.name, prior.args, prior.kwds
+        keywords = {key: getattr(prior, key) for key in _NEWER[kind]}
+    elif dist is not None and type(dist) is type(getattr(stats, prior.dist.name, None)):
+        kind, arguments, keywords = prior.dist.name, prior.args, prior.kwds
     else:
         return None
     return {

@@ -115,6 +115,11 @@ def test_a_symbol_for_all_groups_or_for_one():
         table(*rows, symbols={"d": "D"})
 
 
+def test_slop_in_logarithms_is_in_dex_though_the_data_have_no_units():
+    rows = fitted("log").to_latex().splitlines()[4:-2]
+    assert ["dex" in row for row in rows] == [False] * 3 + [True] * 3
+
+
 def test_html_escapes_labels():
     html = fitted("text groups")._repr_html_()
     assert "&lt;i&gt;" in html and "<i>" not in html

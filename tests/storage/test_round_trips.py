@@ -32,10 +32,9 @@ from astropy_trk import FitResult, FitWarning, TRKFitter, bootstrap, compare, fi
 from astropy_trk.storage.file import read_tree, write_tree
 
 pytestmark = pytest.mark.filterwarnings("ignore:(?!.*saved this fit)")
-STUDIED = ["magnitudes", "text groups", "selection", "custom", "sampler", "coarse grid"]
+STUDIED = ["magnitudes", "text groups", "custom", "sampler", "coarse grid"]
 # The rest are left to the slow test.
-QUICK = [*STUDIED, "masked", "own units", "lopsided", "spectral", "systematics", "y_cov", "log"]
-QUICK += ["tie", "2 domains", "compound", "ours", "custom groups", "not converged", "grid"]
+QUICK = [*STUDIED, "own units", "lopsided", "spectral", "y_cov", "log", "tie", "compound"]
 
 
 def check_in_a_new_process(names, studied, folder):
