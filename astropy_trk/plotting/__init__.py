@@ -7,6 +7,7 @@ from .marginal import plot_marginal
 from .residuals import plot_residuals
 from .samples import plot_corner, plot_trace
 from .scale import plot_scale
+from .simulated import plot_simulated
 
 __all__ = [
     "plot_corner",
@@ -16,5 +17,6 @@ __all__ = [
     "plot_marginal",
     "plot_residuals",
     "plot_scale",
+    "plot_simulated",
     "plot_trace",
 ]

@@ -7,16 +7,19 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
+from matplotlib.colors import to_rgba
 
 from .._typing import Array
 from ..results.sketch import drawn_inputs
 from ._groups import FEW_GROUPS
-from ._style import ink, line_width, shade
+from ._style import ink, line_width, percent, shade
 from ._view import FitView
 
 __all__ = [
+    "CROWD",
     "curve_inputs",
     "default_sigmas",
+    "draw_band",
     "draw_envelopes",
     "read_sigmas",
     "typical_slop",
@@ -24,7 +27,7 @@ __all__ = [
 ]
 
 # More points than this hide the shading, so its edges are drawn over them.
-_CROWD = 300
+CROWD = 300
 
 
 def read_sigmas(sigmas: Any, name: str) -> list[float]:
@@ -91,7 +94,7 @@ def draw_envelopes(
     """Shade the slop about a curve, behind a ``crowd`` of that many points."""
     if not (sigmas and np.nan_to_num(widths).any()):
         return
-    label = f"slop ({', '.join(f'{sigma:g}' for sigma in sigmas)}$\\sigma$)"
+    label = f"intrinsic scatter ({', '.join(f'{sigma:g}' for sigma in sigmas)}$\\sigma$)"
     with unscaled(ax):
         for rank, sigma in reversed(list(enumerate(sigmas))):
             fill = shade(color, rank, 0.38)
@@ -108,10 +111,40 @@ def draw_envelopes(
             if named and rank == 0:
                 key = style if alone else style | {"color": ink()}
                 ax.fill_between([], [], label=label, **key)
-            if crowd > _CROWD:
+            if crowd > CROWD:
                 outline: dict[str, Any] = {
                     "linewidth": line_width(0.5),
                     "linestyle": "--",
                     "marker": "",
                 }
                 ax.plot(x, np.transpose(edges), color=color, alpha=0.6**rank, zorder=2.3, **outline)
+
+
+def draw_band(
+    ax: Axes,
+    view: FitView,
+    x: Array,
+    ends: Array,
+    color: Any,
+    *,
+    crowded: bool,
+    alone: bool,
+    named: bool,
+) -> None:
+    """Shade the curve's own interval, which goes over the points if they would hide it."""
+    if np.isfinite(ends).any():
+        label = f"{percent(0.68)} {'credible' if view.is_sampled else 'confidence'} band"
+        with unscaled(ax):
+            ax.fill_between(
+                x,
+                ends[0],
+                ends[1],
+                facecolor=to_rgba(color, 0.7 if crowded else 0.45 if alone else 0.2),
+                # In grey, the outline is all that tells the band from the envelopes.
+                edgecolor=ink() if alone and not crowded else color,
+                linestyle="-" if crowded else ":",
+                linewidth=line_width(1.0 if crowded else 0.6),
+                label=label if named else None,
+                zorder=2.35 if crowded else 2.05,
+                gid="band",
+            )

@@ -1,13 +1,14 @@
 """Tell groups of rows apart: by a legend if they are few, and by a colour bar if they are many."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import ListedColormap, Normalize
+from matplotlib.colors import ListedColormap, Normalize, to_rgba
+from matplotlib.markers import MarkerStyle
 
 from .._typing import Array
 from ..data.dataset import Dataset
@@ -15,7 +16,7 @@ from ._cloud import Cloud
 from ._marks import draw_cloud
 from ._style import as_text, colour, legend_label, marker
 
-__all__ = ["FEW_GROUPS", "Look", "add_colour_bar", "add_legend", "draw_groups", "group_looks"]
+__all__ = ["FEW_GROUPS", "Look", "add_colour_bar", "chosen", "draw_groups", "group_looks"]
 
 # As many as the palette has colours.
 FEW_GROUPS = 6
@@ -30,10 +31,11 @@ class Look(NamedTuple):
     rows: Array
     rank: int
     color: Any
+    marker: Any
 
 
-def group_looks(data: Dataset) -> list[Look]:
-    """Return each group's look, which depends on the data alone and so suits every figure."""
+def group_looks(data: Dataset, color: Any = None, symbol: Any = None) -> list[Look]:
+    """Return each group's look. By default it depends on the data alone, so figures agree."""
     if data.groups is None:
         return []
     labels, members = data.groups.names, data.groups.members()
@@ -44,44 +46,70 @@ def group_looks(data: Dataset) -> list[Look]:
             # Names have no order of their own, so the bar takes that of the points.
             ranks = np.argsort([np.median(data.values[-1, rows]) for rows in members]).argsort()
         colours = mpl.colormaps["turbo"](np.linspace(0.03, 0.97, len(labels)))
-    return [
-        Look(n, rows, int(rank), colours[rank]) for n, rows, rank in zip(labels, members, ranks)
-    ]
+    colours = chosen("color", color, labels, [colours[rank] for rank in ranks])
+    markers = chosen("marker", symbol, labels, [marker(rank) for rank in ranks])
+    return [Look(*own) for own in zip(labels, members, map(int, ranks), colours, markers)]
+
+
+def chosen(name: str, given: Any, keys: Sequence[Any], defaults: Sequence[Any]) -> list[Any]:
+    """Return a colour or marker for each key, from one for all, a list, or a mapping of some."""
+    check = MarkerStyle if name == "marker" else to_rgba
+
+    def is_one(value: Any) -> bool:
+        try:
+            check(value)
+        except (TypeError, ValueError):
+            return False
+        return True
+
+    if given is None or isinstance(given, Mapping):
+        by_text = {str(key): value for key, value in (given or {}).items()}
+        if unknown := sorted(by_text.keys() - {*map(str, keys)}):
+            raise ValueError(f"{name} names {unknown}, but the choices are {[*map(str, keys)]}.")
+        found = [by_text.get(str(key), default) for key, default in zip(keys, defaults)]
+    else:
+        found = [given] * len(keys) if is_one(given) or not np.iterable(given) else list(given)
+    is_word = isinstance(given, str) and not is_one(given)
+    if is_word or len(found) < len(keys) or not all(map(is_one, found)):
+        raise ValueError(
+            f"{name} must be one that matplotlib knows, or a list or mapping with one for each of "
+            f"{[*map(str, keys)]}, not {given!r}."
+        )
+    return found[: len(keys)]
 
 
 def draw_groups(
-    ax: Axes, cloud: Cloud, looks: Sequence[Look], *, color: Any = None, label: str | None = None
+    ax: Axes,
+    cloud: Cloud,
+    looks: Sequence[Look],
+    *,
+    color: Any = None,
+    symbol: Any = "o",
+    label: str | None = None,
+    room: int = 1,
 ) -> None:
-    """Draw points in their groups' markers, and in their colours unless one is given."""
+    """Draw points in their groups' markers, and in their colours unless one is given.
+
+    In a panel that has one part in ``room`` of a figure, they are drawn smaller.
+    """
     if not looks:
-        draw_cloud(ax, cloud, color=color, label=None if label is None else legend_label(label))
+        text = None if label is None else legend_label(label)
+        draw_cloud(ax, cloud, color=color, marker=symbol, label=text, room=room)
     for look in looks:
         if len(looks) <= FEW_GROUPS:
             key = legend_label(look.label)
             key = key if label is None else f"{legend_label(label)}: {as_text(look.label)}"
         else:
             key = legend_label(label) if label is not None and look.rank == 0 else ""
-        style = {"color": look.color if color is None else color, "marker": marker(look.rank)}
-        draw_cloud(ax, cloud.take(look.rows), label=key or None, among=len(cloud.limit.T), **style)
+        style = {"color": look.color if color is None else color, "marker": look.marker}
+        style |= {"among": len(cloud.limit.T), "room": room}
+        draw_cloud(ax, cloud.take(look.rows), label=key or None, **style)
     ax.autoscale_view()
-
-
-def add_legend(ax: Axes) -> None:
-    """Add a legend, if anything has a label."""
-    if ax.get_legend_handles_labels()[0]:
-        legend = ax.legend()
-        for text in legend.get_texts():
-            if text.get_text().startswith(" _"):
-                text.set_text(text.get_text()[1:])
-        # The markers of a crowd are too small and faint to match by eye.
-        for key in legend.legend_handles:
-            if isinstance(key, mpl.lines.Line2D) and key.get_linestyle() == "None":
-                key.set(markersize=0.85 * mpl.rcParams["lines.markersize"], alpha=1.0)
 
 
 def add_colour_bar(axes: Sequence[Axes], looks: Sequence[Look]) -> None:
     """Beside the axes, name as many of the groups as there is room for, unless they are few."""
-    if len(looks) <= FEW_GROUPS:
+    if len(looks) <= FEW_GROUPS or len({to_rgba(look.color) for look in looks}) == 1:
         return
     ordered, figure = sorted(looks, key=lambda look: look.rank), axes[0].figure
     shades = ListedColormap([look.color for look in ordered])

@@ -1,5 +1,6 @@
 """Draw points with their error bars, ellipses and limits, however many there are."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import matplotlib as mpl
@@ -7,14 +8,17 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import LinearSegmentedColormap, LogNorm, to_rgba
+from matplotlib.lines import Line2D
+from matplotlib.markers import MarkerStyle
 from matplotlib.path import Path
 
 from .._typing import Array
 from ._cloud import Cloud
 from ._scales import page_scale, reach
 from ._style import ink, line_width, tint
+from ._view import FitView
 
-__all__ = ["draw_cloud"]
+__all__ = ["draw_cloud", "name_limits"]
 
 # Beyond this many points, error bars hide each other, so only a sample is drawn. Ellipses take
 # more ink, and so crowd sooner.
@@ -33,9 +37,10 @@ def draw_cloud(
     cloud: Cloud,
     *,
     color: Any = None,
-    marker: str = "o",
+    marker: Any = "o",
     label: str | None = None,
     among: int = 0,
+    room: int = 1,
 ) -> None:
     """Draw detections as markers, limits as arrows, and errors as bars or ellipses.
 
@@ -43,10 +48,12 @@ def draw_cloud(
     leaves its caller to rescale the axes.
     """
     cloud = cloud.take(np.flatnonzero(np.isfinite(cloud.values).all(axis=0)))
-    color, own = ink() if color is None else color, cloud.values.shape[1]
+    own = cloud.values.shape[1]
     count = among or own
+    # A black crowd would hide the lines that are drawn over it.
+    color = ink(0.85 if count <= _ALL_BARS else 0.55) if color is None else color
     # Marks shrink as they crowd.
-    size = float(np.clip((30 / max(count, 1)) ** 0.3, 0.22, 1.0))
+    size = float(np.clip((30 / max(count * room, 1)) ** 0.3, 0.22, 1.0))
     detected = ~cloud.limit.any(axis=0)
     dense = detected.sum() > _ALL_MARKERS
     if dense:
@@ -57,7 +64,7 @@ def draw_cloud(
         linestyle="none",
         marker=marker,
         markersize=0.85 * size * mpl.rcParams["lines.markersize"],
-        markeredgewidth=0,
+        markeredgewidth=0 if MarkerStyle(marker).is_filled() else line_width(0.7 * size),
         color=color,
         alpha=None if count <= _ALL_BARS else 0.5,
         rasterized=count > _ALL_BARS,
@@ -76,9 +83,24 @@ def draw_cloud(
         for side in (1, -1):
             rows = _sample(np.flatnonzero(cloud.limit[axis] == side), _MOST_ARROWS)
             if rows.size:
-                _draw_arrows(ax, cloud.values[:, rows], axis, side, color, max(size, 0.6))
+                _draw_arrows(
+                    ax, cloud.values[:, rows], axis, side, color, max(size, 0.6 / room**0.3)
+                )
     if not among:
         ax.autoscale_view()
+
+
+def name_limits(ax: Axes, clouds: Sequence[Cloud], view: FitView, color: Any = None) -> None:
+    """Add a legend's entry for each kind of limit among the points."""
+    for axis, where in ((1, ""), (0, " on x" if view.n_inputs == 1 else " on the model")):
+        for side, kind in ((1, "upper"), (-1, "lower")):
+            label = f"{kind} limit{where}"
+            is_new = label not in ax.get_legend_handles_labels()[1]
+            if is_new and any((cloud.limit[axis] == side).any() for cloud in clouds):
+                (key,) = ax.plot([], [], linestyle="none", markerfacecolor="none", label=label)
+                key.set(color=ink() if color is None else color, markeredgewidth=line_width(0.6))
+                key.set_markersize(mpl.rcParams["font.size"])
+                _point(ax, key, _ARROW - [0, 0.5], axis, side)
 
 
 def _sample(rows: Array, most: int) -> Array:
@@ -167,10 +189,19 @@ def _draw_arrows(ax: Axes, values: Array, axis: int, side: int, color: Any, size
     margin = max(mpl.rcParams["axes.ymargin" if axis else "axes.xmargin"], 0.08)
     (ax.set_ymargin if axis else ax.set_xmargin)(margin)
 
+    _point(ax, arrows, _ARROW, axis, side)
+
+
+def _point(ax: Axes, arrows: Line2D, shape: Array, axis: int, side: int) -> None:
+    """Give a line arrows that point to the true values, and its copy in a legend too."""
+
     def point(_: Any = None) -> None:
         inverted = (ax.xaxis, ax.yaxis)[axis].get_inverted()
-        vertices = _ARROW * (side if inverted else -side)
-        arrows.set_marker(Path(vertices if axis else vertices[:, ::-1], _ARROW_CODES))
+        vertices = shape * (side if inverted else -side)
+        legends = [own for own in (ax.get_legend(), *ax.figure.legends) if own is not None]
+        for line in (arrows, *(key for own in legends for key in own.get_lines())):
+            if line.get_label() == arrows.get_label():
+                line.set_marker(Path(vertices if axis else vertices[:, ::-1], _ARROW_CODES))
 
     # Markers live on the page, so they must turn round when an axis of magnitudes is inverted.
     point()

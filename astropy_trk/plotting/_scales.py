@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogFormatterSciNotation
+from matplotlib.axis import Axis
+from matplotlib.ticker import LogFormatterSciNotation, LogLocator, NullFormatter
 
 from .._typing import Array
 from ..data.dataset import Dataset
 
-__all__ = ["page_scale", "reach", "set_scales"]
+__all__ = ["page_scale", "reach", "set_scales", "shorten_log_ticks"]
 
 # The logarithm that stands for that of zero, and the most that a float can hold.
 _DECADES = 300.0
@@ -34,6 +35,18 @@ def set_scales(ax: Axes, sets: Sequence[Dataset], across: int, up: int | None) -
             set_scale("log")
             if set_scale == ax.set_xscale:
                 ax.xaxis.set_minor_formatter(_SparseLabels())
+
+
+def shorten_log_ticks(axis: Axis) -> None:
+    """Give a logarithmic axis few and short enough labels for a small panel."""
+    low, high = sorted(axis.get_view_interval())
+    if axis.get_scale() == "log":
+        axis.set_minor_formatter(NullFormatter())
+        if high < 30 * low:
+            is_plain = low > 1e-3 and high < 1e4
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5) if is_plain else (1, 3), numticks=3))
+            labels = LogFormatterSciNotation(minor_thresholds=(np.inf, np.inf))
+            axis.set_major_formatter("{x:g}" if is_plain else labels)
 
 
 def page_scale(ax: Axes, axis: int, values: Array) -> tuple[Callable, Callable]:

@@ -1,7 +1,7 @@
 """The look that all figures share. It reads the user's rcParams, and never sets them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import matplotlib as mpl
@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.mathtext import MathTextParser
+from matplotlib.text import Text
 
 from .._typing import Array
 
@@ -18,6 +19,8 @@ __all__ = [
     "axis_label",
     "colour",
     "dashes",
+    "figure_for",
+    "fit_stack",
     "ink",
     "legend_label",
     "line_width",
@@ -27,6 +30,7 @@ __all__ = [
     "parameter_label",
     "percent",
     "shade",
+    "shrink",
     "spans_decades",
     "stacked_panels",
     "tint",
@@ -36,6 +40,8 @@ __all__ = [
 _PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 _DASHES = ("-", "--", "-.", ":", (0, (6, 1.5, 1, 1.5, 1, 1.5)))
 _MARKERS = "osDPX^"
+# The smallest font that journals accept, in points.
+_LEGIBLE = 5.0
 
 
 def colour(index: int = 0) -> Any:
@@ -114,6 +120,14 @@ def parameter_label(name: str, unit: Any, labels: Mapping[str, str] | None) -> s
     return axis_label(labels.get(name, name), unit)
 
 
+def shrink(texts: Sequence[Text], room: float) -> None:
+    """Shrink texts alike until none runs further than ``room`` pixels, but keep them legible."""
+    lengths = [text.get_window_extent().size[int(text.get_rotation() == 90)] for text in texts]
+    for text in texts if max(lengths, default=0) > room else ():
+        size = float(text.get_fontsize())
+        text.set_fontsize(max(size * room / max(lengths), min(size, _LEGIBLE)))
+
+
 def percent(share: float) -> str:
     # LaTeX reads a bare percent sign as the start of a comment.
     return f"{100 * share:.3g}" + (r"\%" if mpl.rcParams["text.usetex"] else "%")
@@ -149,13 +163,27 @@ def panels(ax: Any, count: int = 1) -> list[Axes]:
     return given
 
 
-def stacked_panels(fig: Any, count: int) -> tuple[Any, list[Axes]]:
-    """Return a figure and a column of axes in it, which share their horizontal axis."""
-    fig = new_figure(height=max(1.0, 0.3 * count)) if fig is None else fig
+def figure_for(fig: Any, width: float = 1.0, height: float = 1.0) -> Any:
+    """Return the user's figure or a new one. An empty one is made to leave room for its labels."""
+    if fig is None:
+        return new_figure(width, height)
     if not isinstance(fig, mpl.figure.FigureBase):
         raise TypeError(f"fig must be a matplotlib Figure or SubFigure, not {type(fig).__name__}.")
+    if isinstance(fig, Figure) and not fig.axes and fig.get_layout_engine() is None:
+        fig.set_layout_engine("constrained")
+    return fig
+
+
+def stacked_panels(fig: Any, count: int) -> tuple[Any, list[Axes]]:
+    """Return a figure and a column of axes in it, which share their horizontal axis."""
+    fig = figure_for(fig, height=max(1.0, 0.3 * count))
     if fig.axes:
         return fig, panels(fig.axes, count)
     axes = list(fig.subplots(count, 1, sharex=True, squeeze=False)[:, 0])
     fig.align_ylabels(axes)
     return fig, axes
+
+
+def fit_stack(axes: Sequence[Axes]) -> None:
+    """Keep the labels of a column of axes from running into each other."""
+    shrink([ax.yaxis.label for ax in axes], 0.8 * axes[0].figure.bbox.height / len(axes))

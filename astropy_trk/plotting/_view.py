@@ -83,16 +83,26 @@ class FitView:
         """Whether the scatter about the curve is the same in every group."""
         if len(self.parts) == 1:
             return True
+        if self.n_inputs > 1 or not self.is_pointwise:
+            # A fit that was reopened without its model knows each group only at its own rows.
+            widths = self.at_rows(lambda part, inputs: part.envelopes(inputs, [1]))
+            is_even = np.allclose(widths, widths[..., :1], rtol=1e-3, atol=0, equal_nan=True)
+            return is_even or not any("[" in name for name in self.free)
         inputs = self.data.values[:-1, :: -(-len(self.data) // _PROBES)]
         first = self.parts[0].envelopes(inputs, [1])
         others = (part.envelopes(inputs, [1]) for part in self.parts[1:])
         return all(np.allclose(own, first, rtol=1e-3, atol=0, equal_nan=True) for own in others)
 
-    def at_rows(self, function: Callable[["FitView", Array], Array]) -> Array:
+    def at_rows(
+        self, function: Callable[["FitView", Array], Array], data: Dataset | None = None
+    ) -> Array:
         """Return a function of a view and its inputs at every row, each in its own group."""
-        found = np.concatenate([function(p, p.data.values[:-1]) for p in self.parts], axis=-1)
-        groups = self.data.groups
-        return found if groups is None else found[..., np.concatenate(groups.members()).argsort()]
+        inputs, groups = (self.data if data is None else data).values[:-1], self.data.groups
+        if groups is None:
+            return function(self, inputs)
+        members = groups.members()
+        found = [function(part, inputs[:, rows]) for part, rows in zip(self.parts, members)]
+        return np.concatenate(found, axis=-1)[..., np.concatenate(members).argsort()]
 
     def shortlist(self, names: Sequence[str], most: int) -> list[str]:
         """Return the names, or if groups make them too many, the shared and the first group's."""

@@ -8,7 +8,8 @@ import numpy as np
 from .._quiet import quietly
 from ..data.dataset import read_data
 from ._cloud import against_input, axis_names
-from ._groups import add_colour_bar, add_legend, draw_groups, group_looks
+from ._groups import add_colour_bar, draw_groups, group_looks
+from ._legend import add_legend
 from ._scales import set_scales
 from ._selection import draw_selection
 from ._style import axis_label, panels

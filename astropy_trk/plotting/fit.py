@@ -6,33 +6,20 @@ from typing import Any
 import numpy as np
 from astropy import units as u
 from matplotlib.axes import Axes
+from matplotlib.colors import is_color_like
 
 from .._typing import Array
 from ..data.columns import read_column
-from ._bands import (
-    curve_inputs,
-    default_sigmas,
-    draw_envelopes,
-    read_sigmas,
-    typical_slop,
-    unscaled,
-)
-from ._cloud import Cloud, against_input, axis_names, edge_on
-from ._groups import FEW_GROUPS, add_colour_bar, add_legend, draw_groups, group_looks
-from ._marks import draw_cloud
-from ._scales import reach, set_scales
+from ._bands import CROWD, curve_inputs, default_sigmas, draw_band, draw_envelopes, read_sigmas
+from ._cloud import Cloud, axis_names
+from ._groups import FEW_GROUPS, add_colour_bar, chosen, draw_groups, group_looks
+from ._legend import add_legend, rename_entries
+from ._marks import draw_cloud, name_limits
+from ._scales import set_scales
 from ._selection import draw_selection
-from ._style import (
-    axis_label,
-    colour,
-    dashes,
-    ink,
-    legend_label,
-    line_width,
-    marker,
-    panels,
-    percent,
-)
+from ._style import as_text, axis_label, colour, dashes, ink, legend_label, line_width, panels
+from ._style import marker as default_marker
+from ._traces import draw_curve, fit_cloud, fit_labels, scatter, trace
 from ._view import FitView
 
 __all__ = ["plot_fit"]
@@ -47,7 +34,13 @@ def plot_fit(
     band: bool | None = None,
     x_range: Any = None,
     data: bool = True,
-    legend: bool = True,
+    legend: bool | Mapping[Any, str | None] = True,
+    color: Any = None,
+    marker: Any = None,
+    label: str | None = None,
+    data_color: Any = None,
+    data_label: str | None = None,
+    band_color: Any = None,
 ) -> Axes:
     """Draw the data, the fitted curve and the envelopes of its slop.
 
@@ -75,8 +68,24 @@ def plot_fit(
         The ends of the curve. The default spans the data, or each group's own.
     data : bool, optional
         Whether to draw the points, and the boundary of their selection.
-    legend : bool, optional
+    legend : bool or mapping, optional
         Whether to add a legend, and a colour bar that names the groups if there are over six.
+        A mapping gives entries new text, or drops those that it maps to None. Its keys are an
+        entry's usual text, or ``"intrinsic scatter"``, ``"band"`` or ``"selection"``.
+    color : color, or a list or mapping of them, optional
+        The colour of the curve and its envelopes. A list or a mapping of labels gives one to each
+        fit of an overlay, or else to each group, whose points take it too.
+    marker : marker, or a list or mapping of them, optional
+        The points' marker. A list or a mapping gives one to each group, or to each fit of an
+        overlay whose points differ.
+    label : str, optional
+        The curve's entry in the legend. An overlay takes its entries from the mapping's keys.
+    data_color : color, optional
+        The colour of all the points.
+    data_label : str, optional
+        The points' entry in the legend. By default they have none, unless they are in groups.
+    band_color : color, optional
+        The colour of the ``band``.
 
     Returns
     -------
@@ -85,9 +94,8 @@ def plot_fit(
     Notes
     -----
     The envelopes show where true values lie, as quantiles of the scatter at each x, so measured
-    points scatter further, by their error
-    bars. They are drawn for a ``slop_y_factor`` of 1. An edge-on view has no ``band`` and no
-    ``x_range``.
+    points scatter further, by their error bars. They are drawn for a ``slop_y_factor`` of 1. An
+    edge-on view has no ``band`` and no ``x_range``.
 
     Examples
     --------
@@ -103,7 +111,11 @@ def plot_fit(
         plot_fit(fitter.result, labels=["log V", "log M"])
     """
     alone = not isinstance(result, Mapping)
-    views = _read_results({"fit": result} if alone else result)
+    if label is not None and not alone:
+        raise ValueError(
+            "label names a single fit. In an overlay, the mapping's keys are the labels."
+        )
+    views = _read_results({"fit" if label is None else label: result} if alone else result)
     first = next(iter(views.values()))
     names, units = axis_names(first.data, labels), first.data.as_given.units
     if envelopes is None:
@@ -115,61 +127,78 @@ def plot_fit(
     sets = [view.data for view in views.values()]
     if ends is not None and ends[0] <= 0 and any(0 in own.log_axes for own in sets):
         raise ValueError(f"x_range must be positive for a fit in the logarithm of x: {x_range!r}.")
+    clouds = [fit_cloud(view, view.data) for view in views.values()]
+    shared = all(np.array_equal(cloud.values, clouds[0].values) for cloud in clouds[1:])
+    # Fits to the same points may have used different groups, and different parts of their errors.
+    grouped = max(sets, key=lambda own: len(own.groups.names) if own.groups else 0)
+    looks = group_looks(grouped, color if alone else None, marker if shared else None)
+    # In an overlay colours tell the fits apart, and otherwise the groups.
+    if alone and looks:
+        colours = [color if color is not None and is_color_like(color) else ink(0.55)]
+    else:
+        colours = chosen("color", color, [*views], [*map(colour, range(len(views)))])
+    keys = [*views][: 1 if shared else None]
+    defaults = [*map(default_marker, range(len(keys)))]
+    markers = chosen("marker", None if shared and looks else marker, keys, defaults)
     (ax,) = panels(ax)
     set_scales(ax, sets, 0 if first.n_inputs == 1 else first.n_inputs, first.n_inputs)
 
-    clouds = [_cloud(view) for view in views.values()]
-    shared = all(np.array_equal(cloud.values, clouds[0].values) for cloud in clouds[1:])
-    # Fits to the same points may have used different groups, and different parts of their errors.
-    looks = max((group_looks(view.data) for view in views.values()), key=len)
     if data and shared:
-        draw_groups(ax, max(clouds, key=Cloud.detail), looks, color=None if alone else ink())
-    for index, ((name, view), cloud) in enumerate(zip(views.items(), clouds)):
-        label: str | None = legend_label(name)
-        # In an overlay colours tell the fits apart, and otherwise the groups.
-        color = ink(0.55) if alone and looks else colour(index)
+        hue = ink() if data_color is None and looks and not alone else data_color
+        cloud = max(clouds, key=Cloud.detail)
+        draw_groups(ax, cloud, looks, color=hue, symbol=markers[0], label=data_label)
+    for index, ((name, view), cloud, own) in enumerate(zip(views.items(), clouds, colours)):
+        text: str | None = legend_label(name)
         if data and not shared:
-            key, label = (label, None) if view.n_inputs > 1 else (None, label)
-            draw_cloud(ax, cloud, color=color, marker=marker(index), label=key)
-        hues = [look.color for look in looks] if alone and looks else [color] * len(view.parts)
+            key, text = (text, None) if view.n_inputs > 1 else (None, text)
+            key = key if data_label is None else f"{legend_label(name)}: {as_text(data_label)}"
+            hue = own if data_color is None else data_color
+            draw_cloud(ax, cloud, color=hue, marker=markers[index], label=key)
+        hues = [look.color for look in looks] if alone and looks else [own] * len(view.parts)
         is_single = view.has_one_curve or view.n_inputs > 1
         is_crowded = not is_single and len(hues) > FEW_GROUPS
-        style: dict[str, Any] = {"linestyle": dashes(index), "marker": "", "zorder": 2.4}
-        style |= {"linewidth": line_width(0.5 if is_crowded else 1.0)}
         has_band = band
         if band is None:
             has_band = alone and not is_crowded and (view.is_sampled or not _has_slop(view))
-        for number, (part, hue) in enumerate(
-            [(view, color)] if is_single else zip(view.parts, hues)
-        ):
-            x, y, inputs = _trace(part, view, ends)
+        # The band of many points is narrow, and a line of the usual width would cover it.
+        is_dense = data and len(view.data) > CROWD
+        width = line_width(0.5 if is_crowded or (is_dense and has_band) else 1.0)
+        style: dict[str, Any] = {"linestyle": dashes(index), "linewidth": width}
+        if label is not None and not is_single:
+            ax.plot([], [], color=own, marker="", label=text, **style)
+        for number, (part, hue) in enumerate([(view, own)] if is_single else zip(view.parts, hues)):
+            x, y, inputs = trace(part, view, ends)
             # A group's curve is named by its points, if they are drawn.
             if alone and not is_single:
-                label = None if data or is_crowded else legend_label(looks[number].label)
-            with unscaled(ax):
-                ax.plot(x, y, color=hue, label=label, gid="curve", **style)
-            label = None
-            _make_room(ax, x, y, cloud, extended=ends is not None)
+                text = None if data or is_crowded else legend_label(looks[number].label)
+            draw_curve(ax, x, y, cloud, extended=ends is not None, color=hue, label=text, **style)
+            text = None
             if has_band and view.n_inputs == 1:
                 edges = part.parts[0].band(inputs)[:, np.argsort(inputs[0])]
-                own = None if alone and not looks else hue
-                _draw_band(ax, view, x, edges, own, named=alone and number == 0)
-        pieces = [(view, color)] if _is_one(view) else list(zip(view.parts, hues))
+                is_lone = alone and not looks
+                hue = band_color if band_color is not None else colour(1) if is_lone else hue
+                roles = {"alone": is_lone, "named": alone and number == 0}
+                draw_band(ax, view, x, edges, hue, crowded=is_dense, **roles)
+        pieces = [(view, own)] if _is_one(view) else list(zip(view.parts, hues))
         for number, (part, hue) in enumerate(pieces if sigmas else ()):
-            x, y, widths = _scatter(part, view, ends, sigmas)
+            x, y, widths = scatter(part, view, ends, sigmas)
             roles = {"alone": alone and len(pieces) == 1, "named": alone and number == 0}
             draw_envelopes(ax, x, y, widths, sigmas, hue, crowd=len(part.data) * data, **roles)
-    for index, (own, cloud) in enumerate(zip(sets, clouds) if data else ()):
-        hue = None if shared else colour(index)
-        draw_selection(ax, own, cloud.values, 0 if first.n_inputs == 1 else None, hue)
+    if data:
+        name_limits(ax, clouds, first, data_color)
+        for points, cloud, hue in zip(sets, clouds, colours):
+            across = 0 if first.n_inputs == 1 else None
+            draw_selection(ax, points, cloud.values, across, None if shared else hue)
 
-    across = names[0] if first.n_inputs == 1 else f"model of {names[-1]}"
-    ax.set_xlabel(axis_label(across, units[0 if first.n_inputs == 1 else -1]))
-    ax.set_ylabel(axis_label(names[-1], units[-1]))
+    xlabel, ylabel = (axis_label(*own) for own in fit_labels(first, names))
+    ax.set(xlabel=xlabel, ylabel=ylabel)
     ax.autoscale_view()
-    if legend:
+    if isinstance(legend, Mapping):
+        rename_entries(ax, legend)
+    if legend or isinstance(legend, Mapping):
         add_legend(ax)
-        if alone and (data or not (first.has_one_curve or first.n_inputs > 1)):
+        has_curves = not (first.has_one_curve or first.n_inputs > 1)
+        if alone and (has_curves or (data and data_color is None)):
             add_colour_bar([ax], looks)
     return ax
 
@@ -182,33 +211,6 @@ def _is_one(view: FitView) -> bool:
 def _has_slop(view: FitView) -> bool:
     widths = (part.envelopes(curve_inputs(part)[:, ::50], [1]) for part in view.parts)
     return view.n_inputs > 1 or any(np.nan_to_num(own).any() for own in widths)
-
-
-def _trace(view: FitView, whole: FitView, ends: Array | None) -> tuple[Array, Array, Array]:
-    """Return a curve's increasing x and its y, as drawn, and the fitted inputs behind them."""
-    if view.n_inputs > 1:
-        x = _scatter(view, whole, ends, [])[0]
-        return x, x, view.data.values[:-1]
-    inputs = curve_inputs(view, ends, whole)
-    order = np.argsort(inputs[0])
-    heights = view.parts[0].heights(inputs)[order]
-    return view.as_given(0, inputs[0, order]), view.as_given(-1, heights), inputs
-
-
-def _scatter(
-    view: FitView, whole: FitView, ends: Array | None, sigmas: Sequence[float]
-) -> tuple[Array, Array, Array]:
-    """Return a curve's x and y, and the (sigmas, 2, M) envelopes about it."""
-    if view.n_inputs > 1:
-        widths = view.at_rows(lambda part, inputs: part.envelopes(inputs, sigmas))
-        x, widths = typical_slop(view.at_rows(FitView.heights), widths)
-        x = y = view.as_given(-1, x)
-    else:
-        x, y, inputs = _trace(view, whole, ends)
-        widths = view.parts[0].envelopes(inputs, sigmas)[..., np.argsort(inputs[0])]
-    if view.n_inputs in view.data.log_axes:
-        widths = y * (view.as_given(-1, widths) - 1)
-    return x, y, widths
 
 
 def _read_results(results: Mapping) -> dict[Any, FitView]:
@@ -234,39 +236,3 @@ def _read_range(x_range: Any, unit: Any) -> Array:
     if ends.shape != (2,) or not np.isfinite(ends).all() or ends[0] == ends[1]:
         raise ValueError(f"x_range must be two different finite values, not {x_range!r}.")
     return np.sort(ends)
-
-
-def _cloud(view: FitView) -> Cloud:
-    if view.n_inputs == 1:
-        return against_input(view.data, 0)
-    inputs = view.data.values[:-1]
-    slopes = view.at_rows(FitView.slopes) if view.data.has_errors[:-1].any() else 0 * inputs
-    return edge_on(view.data, view.at_rows(FitView.heights), slopes)
-
-
-def _make_room(ax: Axes, x: Array, y: Array, cloud: Cloud, *, extended: bool) -> None:
-    """Widen the axes for the curve, but not to follow it far from the data unless asked."""
-    low, high = reach(ax, 1, cloud.values[1], 0.5)
-    # A logarithmic axis cannot follow a curve down through zero.
-    is_shown = ax.get_yscale() != "log" or not (y <= 0).any()
-    ax.update_datalim(np.column_stack([x, y if extended and is_shown else np.clip(y, low, high)]))
-
-
-def _draw_band(ax: Axes, view: FitView, x: Array, ends: Array, color: Any, *, named: bool) -> None:
-    if np.isfinite(ends).any():
-        label = f"{percent(0.68)} {'credible' if view.is_sampled else 'confidence'} band"
-        hue = colour(1) if color is None else color
-        with unscaled(ax):
-            ax.fill_between(
-                x,
-                ends[0],
-                ends[1],
-                facecolor=(hue, 0.45 if color is None else 0.2),
-                # In grey, the outline is all that tells the band from the envelopes.
-                edgecolor=ink() if color is None else color,
-                linestyle=":",
-                linewidth=line_width(0.6),
-                label=label if named else None,
-                zorder=2.05,
-                gid="band",
-            )

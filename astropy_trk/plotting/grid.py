@@ -11,17 +11,9 @@ from .._typing import Array
 from ..grid.grid import quadrature_weights
 from ..results.posterior import probability
 from ._bands import read_sigmas
-from ._style import (
-    colour,
-    dashes,
-    ink,
-    line_width,
-    panels,
-    parameter_label,
-    percent,
-    shade,
-    spans_decades,
-)
+from ._legend import compact
+from ._style import colour, dashes, ink, line_width, panels, percent, shade, spans_decades
+from ._ticks import name_axis
 from ._view import FitView, check_names
 
 __all__ = ["plot_grid"]
@@ -95,10 +87,10 @@ def plot_grid(
         if spans_decades(part if zoom else full, result.axes[name]):
             ax.set(**{f"{letter}scale": "log"})
         ends = (part if zoom else full)[[0, -1]]
-        text = parameter_label(name, view.units[name], labels)
-        ax.set(**{f"{letter}lim": ends, f"{letter}label": text})
+        ax.set(**{f"{letter}lim": ends})
+        name_axis(getattr(ax, f"{letter}axis"), name, view.units[name], labels)
     if legend:
-        ax.legend(handles=keys)
+        ax.legend(handles=keys, **compact(ax))
     return ax
 
 

@@ -10,7 +10,9 @@ from .._typing import Array
 from ..data.columns import difference_unit
 from ..results.posterior import probability
 from ._bands import read_sigmas
-from ._style import colour, ink, line_width, panels, parameter_label, percent, shade, spans_decades
+from ._legend import add_legend
+from ._style import colour, ink, line_width, panels, percent, shade, spans_decades
+from ._ticks import name_axis
 from ._view import FitView, check_names, plain
 
 __all__ = ["plot_marginal"]
@@ -84,12 +86,12 @@ def plot_marginal(
     if view.is_grid and spans_decades(x[shown], result.axes[name]):
         ax.set_xscale("log")
     unit = view.units[name]
-    ax.set_xlabel(parameter_label(name, unit, labels))
+    name_axis(ax.xaxis, name, unit, labels)
     per = None if unit is None else difference_unit(unit) ** -1
-    ax.set_ylabel(parameter_label("probability density", per, None))
     ax.set_ylim(bottom=0)
+    name_axis(ax.yaxis, "probability density", per, None)
     if legend:
-        ax.legend()
+        add_legend(ax)
     return ax
 
 

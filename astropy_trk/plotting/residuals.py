@@ -11,7 +11,8 @@ from .._typing import Array
 from ..data.columns import difference_unit
 from ._bands import curve_inputs, default_sigmas, draw_envelopes, read_sigmas, typical_slop
 from ._cloud import Cloud, axis_names, residual_bars
-from ._groups import add_colour_bar, add_legend, draw_groups, group_looks
+from ._groups import add_colour_bar, draw_groups, group_looks
+from ._legend import add_legend
 from ._scales import set_scales
 from ._style import axis_label, colour, ink, panels
 from ._view import FitView, plain

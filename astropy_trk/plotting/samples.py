@@ -1,15 +1,26 @@
 """A sampler's posterior and its chains."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.colors import to_hex
 
-from ..results.estimates import rounded
+from ..results.estimates import Estimate
 from ..results.posterior import probability
-from ._style import colour, ink, line_width, new_figure, parameter_label, shade, stacked_panels
+from ._corner import arrange, quotation
+from ._style import (
+    colour,
+    fit_stack,
+    ink,
+    line_width,
+    new_figure,
+    parameter_label,
+    shade,
+    stacked_panels,
+)
+from ._ticks import name_axis
 from ._view import FitView, check_names, plain
 
 __all__ = ["plot_corner", "plot_trace"]
@@ -35,7 +46,9 @@ def plot_corner(
     """Draw the posterior of every pair of parameters, with the `corner` package.
 
     The contours hold 68.27% and 95.45% of the samples, and the lines cross at the best fit. Each
-    title gives the median and the 68.27% highest-density interval.
+    title gives the numbers of ``print(result)``: the median and the 68.27% highest-density
+    interval, or the limit on a slop that is not detected. An axis of very small, large or
+    closely spaced values has its power of ten or its offset in its label.
 
     Parameters
     ----------
@@ -82,7 +95,6 @@ def plot_corner(
         "no_fill_contours": True,
         "hist_kwargs": {"density": True, "color": color, "linewidth": line_width(0.8)},
         "contour_kwargs": {"linewidths": line_width(0.7)},
-        "labelpad": 0.06,
     }
     if "levels" not in options:
         fills = ["none", *(to_hex(shade(color, rank, 0.55)) for rank in (1, 0))]
@@ -90,22 +102,35 @@ def plot_corner(
     options = defaults | options
     # corner fails to mark the truth on a lone panel.
     lone = options.pop("truths") if count == 1 else None
-    corner.corner(samples, fig=fig, color=color, **options)
+    # corner takes the size of its cross from these settings, and would hide a small panel with it.
+    thin = {
+        "lines.linewidth": line_width(0.6),
+        "lines.markersize": 0.5 * mpl.rcParams["lines.markersize"],
+    }
+    with mpl.rc_context(cast(Any, thin)):
+        corner.corner(samples, fig=fig, color=color, **options)
     if lone is not None:
         fig.axes[0].axvline(lone[0], color=options["truth_color"])
+    is_reversed = options.get("reverse", False)
+    axes = np.reshape(fig.axes[:: -1 if is_reversed else 1], (count, count))
+    edges = [(ax.xaxis, name) for ax, name in zip(axes[-1], shown)]
+    for axis, name in edges + [(ax.yaxis, name) for ax, name in zip(axes[1:, 0], shown[1:])]:
+        # Reversed, the last panel has its label in its title.
+        if axis.get_label_text():
+            name_axis(axis, name, view.units[name], labels, gap="\n")
     if not (overlaid or "show_titles" in options):
-        for ax, name, values in zip(fig.axes[:: count + 1], shown, samples.T):
-            ends = [float(plain(end)) for end in result.interval(name)]
-            title = _title(float(np.median(values)), *ends)
-            ax.set_title(f"{parameter_label(name, None, labels)}\n{title}", fontsize="medium")
-        fig.subplots_adjust(top=1 - 4 * mpl.rcParams["font.size"] / 72 / fig.bbox.height * fig.dpi)
+        for ax, name in zip(axes.diagonal(), shown):
+            title = f"{parameter_label(name, None, labels)}\n{quotation(_estimate(result, name))}"
+            (ax.set_xlabel if is_reversed else ax.set_title)(title, fontsize="medium")
+    if not (is_reversed or "labelpad" in options):
+        arrange(fig, axes)
     return fig
 
 
-def _title(median: float, low: float, high: float) -> str:
-    width = (high - low) / 2
-    middle, below, above = (rounded(part, width) for part in (median, median - low, high - median))
-    return rf"$\mathrm{{{middle}}}_{{-\mathrm{{{below}}}}}^{{+\mathrm{{{above}}}}}$"
+def _estimate(result: Any, name: str) -> Estimate:
+    """Return what the report says of a parameter, or would say if it listed the population's."""
+    listed = (own for own in result._layout.estimates if own.name == name)
+    return next(listed, None) or result._quoted(Estimate(name, np.nan, None, ""))
 
 
 def plot_trace(
@@ -141,7 +166,7 @@ def plot_trace(
         style: dict[str, Any] = {"linestyle": "-", "marker": ""}
         ax.plot(steps, walkers[:, 1:], color=ink(0.3), linewidth=line_width(0.3), **style)
         ax.plot(steps, walkers[:, 0], color=colour(), linewidth=line_width(0.7), **style)
-        ax.set_ylabel(parameter_label(name, view.units[name], labels))
+        name_axis(ax.yaxis, name, view.units[name], labels, gap="\n")
         ax.margins(x=0)
     verdict = "" if result.converged else ": not converged"
     axes[0].set_title(
@@ -149,4 +174,5 @@ def plot_trace(
         fontsize="medium",
     )
     axes[-1].set_xlabel("step")
+    fit_stack(axes)
     return fig

@@ -7,7 +7,8 @@ import numpy as np
 from matplotlib.ticker import NullFormatter
 
 from .._typing import Array
-from ._style import axis_label, colour, ink, line_width, parameter_label, stacked_panels
+from ._style import axis_label, colour, fit_stack, ink, line_width, stacked_panels
+from ._ticks import name_axis
 from ._view import FitView, check_names, plain
 
 __all__ = ["plot_scale"]
@@ -84,13 +85,13 @@ def plot_scale(
     fig, axes = stacked_panels(fig, len(shown))
     for ax, name in zip(axes, shown):
         ax.plot(scales, plain(fits[name]), color=colour(), marker="")
-        ax.set_ylabel(parameter_label(name, getattr(fits[name], "unit", None), labels))
         ax.set_xscale("log")
         for (mark, scale), value in zip(marks.items(), plain(extremes[name])):
             if 0 < scale < np.inf:
                 style = "--" if mark == "s0" else ":"
                 ax.axvline(scale, color=ink(0.6), linestyle=style, linewidth=line_width(0.7))
                 ax.plot(scale, value, marker="o", color=colour(1) if mark == "s0" else ink())
+        name_axis(ax.yaxis, name, getattr(fits[name], "unit", None), labels, gap="\n")
     for mark, scale in marks.items():
         # A limit at zero or infinity is named at the edge that it lies beyond.
         text = _MARKS[mark] + "\n" + (r"$\infty$" if scale == np.inf else f"{scale:.3g}")
@@ -109,6 +110,7 @@ def plot_scale(
         axes[-1].set_xticks(ticks, [f"{tick:g}" for tick in ticks])
         axes[-1].xaxis.set_minor_formatter(NullFormatter())
     axes[-1].set_xlabel(axis_label("scale $s$", getattr(fits["trk_scale"], "unit", None)))
+    fit_stack(axes)
     return fig
 
 
@@ -126,11 +128,13 @@ def _plot_split(
             linewidth=line_width(0.7),
         )
         ax.plot(plain(best["input_share"]), plain(best[name]), marker="o", color=colour(1))
-        ax.set_ylabel(parameter_label(name, getattr(fits[name], "unit", None), labels))
+        if name in names:
+            name_axis(ax.yaxis, name, getattr(fits[name], "unit", None), labels, gap="\n")
     axes[-1].set(xlabel="share of the scatter that lies in x", ylabel=r"$\Delta(-2 \ln L)$")
     # Beyond five sigma, a split is ruled out and the curve would only flatten the minimum.
     if axes[-1].get_ylim()[1] > 25:
         axes[-1].set_ylim(-1, 25)
+    fit_stack(axes)
     return fig
 
 

@@ -31,7 +31,7 @@ class TestStyle:
         arguments = (first, TEN["y"]) if name == "plot_data" else (first,)
         # A Figure made without pyplot shows that nothing is drawn on the current one.
         fig, before = mpl.figure.Figure(), dict(mpl.rcParams)
-        whole = name in ("plot_corner", "plot_scale", "plot_trace")
+        whole = name in ("plot_corner", "plot_scale", "plot_simulated", "plot_trace")
         place = {"fig": fig} if whole else {"ax": fig.subplots()}
         assert getattr(plotting, name)(*arguments, **place) is next(iter(place.values()))
         fig.draw_without_rendering()

@@ -183,5 +183,5 @@ class TestScale:
 
     def test_units_and_chosen_parameters(self):
         fig = plot_scale(fit(WITH_UNITS), "intercept", labels={"intercept": "b"}, n_scales=2)
-        assert fig.axes[-1].get_ylabel() == r"b [$\mathrm{m}$]"
+        assert fig.axes[-1].get_ylabel() == "b\n[$\\mathrm{m}$]"
         assert fig.axes[-1].get_xlabel() == r"scale $s$ [$\mathrm{s\,m^{-1}}$]"

@@ -41,7 +41,7 @@ def test_each_group_has_its_points_and_curve_in_one_colour():
     ax = plotting.plot_fit(result)
     ax.figure.canvas.draw()
     clouds, curves = drawn(ax, "points"), drawn(ax, "curve")
-    assert legend(ax) == ["_late", r"a_b\$", "early", r"slop (1$\sigma$)"]
+    assert legend(ax) == ["_late", r"a_b\$", "early", r"intrinsic scatter (1$\sigma$)"]
     assert len({c.get_color() for c in clouds}) == len({c.get_marker() for c in clouds}) == 3
     for name, cloud, line in zip(NAMES, clouds, curves, strict=True):
         assert cloud.get_color() == line.get_color()

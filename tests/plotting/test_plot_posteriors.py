@@ -63,7 +63,7 @@ class TestPosteriors:
 
     def test_corner(self, sampled):
         axes = np.reshape(plot_corner(sampled, labels={"slope": "m"}).axes, (3, 3))
-        assert [ax.get_xlabel() for ax in axes[-1]] == [
+        assert [ax.get_xlabel().replace("\n", " ") for ax in axes[-1]] == [
             r"m [$\mathrm{m\,s^{-1}}$]",
             r"intercept [$\mathrm{m}$]",
             r"slop_y [$\mathrm{m}$]",
