@@ -47,7 +47,7 @@ def arrange(fig: Any, axes: np.ndarray) -> None:
         depth += mpl.rcParams["xtick.major.size"] + mpl.rcParams["xtick.major.pad"] + _PAD
         place, shift = ((0.5, 0), (0, -depth)) if name == "xaxis" else ((0, 0.5), (-depth, 0))
         for ax in edge:
-            moved = offset_copy(ax.transAxes, fig.figure, *shift, units="points")
+            moved = offset_copy(ax.transAxes, fig.figure, shift[0], shift[1], units="points")
             getattr(ax, name).set_label_coords(*place, transform=moved)
     titles: list[Text] = [ax.title for ax in axes.diagonal()]
     # The margins set the panels' size, which sets that of the text, so this takes a few rounds.

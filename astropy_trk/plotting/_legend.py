@@ -6,7 +6,6 @@ from typing import Any
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 from matplotlib.path import Path
 
 from ._style import legend_label
@@ -63,7 +62,6 @@ def add_legend(ax: Axes, owner: Any = None, **options: Any) -> None:
             if text.get_text().startswith(" _"):
                 text.set_text(text.get_text()[1:])
         # The markers of a crowd are too small and faint to match by eye. Arrows keep their size.
-        for key in legend.legend_handles:
-            is_point = isinstance(key, Line2D) and key.get_linestyle() == "None"
-            if is_point and not isinstance(key.get_marker(), Path):
+        for key in legend.get_lines():
+            if key.get_linestyle() == "None" and not isinstance(key.get_marker(), Path):
                 key.set(markersize=0.85 * mpl.rcParams["lines.markersize"], alpha=1.0)

@@ -99,7 +99,7 @@ def name_limits(ax: Axes, clouds: Sequence[Cloud], view: FitView, color: Any = N
             if is_new and any((cloud.limit[axis] == side).any() for cloud in clouds):
                 (key,) = ax.plot([], [], linestyle="none", markerfacecolor="none", label=label)
                 key.set(color=ink() if color is None else color, markeredgewidth=line_width(0.6))
-                key.set_markersize(mpl.rcParams["font.size"])
+                key.set_markersize(0.75 * mpl.rcParams["font.size"])
                 _point(ax, key, _ARROW - [0, 0.5], axis, side)
 
 

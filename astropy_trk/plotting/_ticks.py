@@ -62,7 +62,7 @@ def name_axis(
     if axis.get_scale() == "linear":
         if min(abs(low), abs(high)) > _FAR * (high - low):
             last = int(np.ceil(np.log10(high - low)))
-            offset = round(float(np.trunc(low / 10.0**last) * 10.0**last), -last)
+            offset = round(float(np.trunc(max(low, high, key=abs) / 10.0**last) * 10.0**last), -last)
             shift = f"{'-+'[offset < 0]}{_number(abs(offset), last)}"
         power = int(np.floor(np.log10(max(abs(low - offset), abs(high - offset)))))
         power = 0 if _SMALLEST <= power < _LARGEST else power
