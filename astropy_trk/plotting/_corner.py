@@ -1,5 +1,6 @@
 """Set out the titles, labels and margins of a corner plot, at any size."""
 
+import re
 from decimal import Decimal
 from typing import Any
 
@@ -49,14 +50,16 @@ def arrange(fig: Any, axes: np.ndarray) -> None:
         for ax in edge:
             moved = offset_copy(ax.transAxes, fig.figure, shift[0], shift[1], units="points")
             getattr(ax, name).set_label_coords(*place, transform=moved)
+    labels = [*(ax.xaxis.label for ax in bottom), *(ax.yaxis.label for ax in left)]
+    for label in labels:
+        # Where shrinking would not be enough, the unit goes on the line after its power of ten.
+        if label.get_window_extent().size.max() > 1.5 * axes[0, 0].bbox.width:
+            label.set_text(re.sub(r"(\[\$10\^\S+) ", "\\1\n", label.get_text()))
     titles: list[Text] = [ax.title for ax in axes.diagonal()]
     # The margins set the panels' size, which sets that of the text, so this takes a few rounds.
     for _ in range(3):
         width, height = axes[0, 0].bbox.size
-        shrink(
-            [*(ax.xaxis.label for ax in bottom), *(ax.yaxis.label for ax in left)],
-            min(width, height),
-        )
+        shrink(labels, min(width, height))
         shrink(titles, 1.6 * width)
         for title in titles:
             # A long title runs on into the empty half of the figure.

@@ -24,7 +24,7 @@ class _Reduced(Formatter):
 
     def __init__(self, offset: float, power: int, label: Text, note: str) -> None:
         self.offset, self.power, self.label, self.note = offset, power, label, note
-        self.text = label.get_text()
+        self.words = label.get_text().split()
 
     def __call__(self, x: float, pos: Any = None) -> str:
         assert isinstance(self.axis, Axis)
@@ -41,7 +41,7 @@ class _Reduced(Formatter):
 
     def get_offset(self) -> str:
         """If the user replaces the label, the ticks must still be explained."""
-        return "" if self.label.get_text() == self.text else self.note
+        return "" if self.label.get_text().split() == self.words else self.note
 
 
 def name_axis(
@@ -62,7 +62,9 @@ def name_axis(
     if axis.get_scale() == "linear":
         if min(abs(low), abs(high)) > _FAR * (high - low):
             last = int(np.ceil(np.log10(high - low)))
-            offset = round(float(np.trunc(max(low, high, key=abs) / 10.0**last) * 10.0**last), -last)
+            offset = round(
+                float(np.trunc(max(low, high, key=abs) / 10.0**last) * 10.0**last), -last
+            )
             shift = f"{'-+'[offset < 0]}{_number(abs(offset), last)}"
         power = int(np.floor(np.log10(max(abs(low - offset), abs(high - offset)))))
         power = 0 if _SMALLEST <= power < _LARGEST else power

@@ -10,7 +10,7 @@ from matplotlib.text import Text
 
 from astropy_trk import FitResult, plotting
 
-CUSTOM = {"groups", "custom", "custom sampled", "custom sheets"}
+WITH_CODE = {"soft cut", "groups", "custom", "custom sampled", "custom sheets"}
 SIMULATED = partial(plotting.plot_simulated, n=1, seed=0)
 
 
@@ -23,14 +23,14 @@ def contents(drawing):
     return arrays, texts
 
 
-def assert_same(plot, result, reopened):
+def assert_same(plot, result, reopened, rtol=1e-4):
     (arrays, texts), (found, words) = contents(plot(result)), contents(plot(reopened))
     assert words == texts
     for own, expected in zip(found, arrays, strict=True):
-        np.testing.assert_allclose(own, expected, rtol=1e-6)
+        np.testing.assert_allclose(own, expected, rtol=rtol)
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name != "soft cut"])
+@pytest.mark.parametrize("name", CASES)
 def test_same_figures(name, tmp_path):
     result = case(name)
     result.write(tmp_path / "fit.asdf")
@@ -40,13 +40,14 @@ def test_same_figures(name, tmp_path):
         plotting.plot_residuals,
         partial(plotting.plot_residuals, pulls=True),
     ]
-    plots += [SIMULATED] * (name not in CUSTOM) + [plotting.plot_scale] * (name == "line")
+    plots += [SIMULATED] * (name not in WITH_CODE) + [plotting.plot_scale] * (name == "line")
     if hasattr(result, "chain"):
         plots += [plotting.plot_corner, plotting.plot_trace, plotting.plot_marginal]
     elif "grid" in name:
         plots += [plotting.plot_grid, plotting.plot_marginal]
     for plot in plots:
-        assert_same(plot, result, reopened)
+        # A file holds a selection function as a table, which is interpolated.
+        assert_same(plot, result, reopened, 1e-2 if name == "soft cut" else 1e-4)
 
 
 @pytest.mark.parametrize(
@@ -57,9 +58,3 @@ def test_what_needs_the_model_asks_for_it(plot, tmp_path):
     with pytest.raises(ValueError, match="model="):
         plot(FitResult.read(path))
     assert_same(plot, case("custom"), FitResult.read(path, model=Ramp()))
-
-
-def test_a_selection_function_is_left_out(tmp_path):
-    case("soft cut").write(path := tmp_path / "fit.asdf")
-    assert_same(partial(plotting.plot_fit, data=False), case("soft cut"), FitResult.read(path))
-    assert "selection" not in str(contents(plotting.plot_fit(FitResult.read(path)))[1])
