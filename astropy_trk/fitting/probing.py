@@ -34,12 +34,15 @@ _FAR = 100.0
 _BETTER = 0.5
 # Over a turn of this many radians, a plane's likelihood is as good as quadratic.
 _SLIGHT_TURN = 0.05
+# So it is if a curve leaves a straight path by less than this share of its move, and that move's
+# chi-squared is within these multiples of the Gaussian rise.
+_SLIGHT_BEND, _EXPECTED = 0.03, (0.7, 1.4)
 _MOST_GROUPS = 20
 # The iterations of least squares that bring a profile's start back to the curve.
 _MIMICRY = 20
 # A start that then misses the curve by this chi-squared has lost it. Its stride is halved, at most
 # this many times.
-_LOST, _CUTS = 10.0, 3
+_LOST, _CUTS = 20.0, 3
 # A limit is pinned to this share of its bracket, and sought this many times if it proves false.
 _PINNED, _SEARCHES = 1e-3, 4
 
@@ -76,6 +79,12 @@ def probe(solution: Solution, found: Uncertainty) -> Probe:
     moves = np.nan_to_num(found.factors[rows] @ found.root / stds[:, None])
     trials = solution.params + _PROBE * np.concatenate([-moves, moves])
     clipped = np.clip(trials, posterior.lower, posterior.upper)
+    sizes, guess = np.abs(found.values[rows]), np.abs(problem.guess[chosen])
+    is_known, has_grown = stds > 0, (_PROBE * stds > sizes) & (sizes > _GROWN * guess) & (guess > 0)
+    # A curve that is as good as linear in its parameters needs a probe no more than a polynomial.
+    is_plain = not (is_turning or has_grown.any()) and is_known.all() and (trials == clipped).all()
+    if is_plain and _is_quadratic(solution, found, trials):
+        return Probe({}, [])
     values = posterior(np.concatenate([solution.params[None], clipped]))
     rises = (values[1:] - values[0]).reshape(2, -1) / found.inflation
     if rises.min(initial=0.0) < -_BETTER:
@@ -84,13 +93,11 @@ def probe(solution: Solution, found: Uncertainty) -> Probe:
     ratios = np.where(
         (trials == clipped)[:, curve].all(axis=1).reshape(2, -1), rises / _PROBE**2, 1.0
     )
-    is_known = stds > 0
     if not is_bent:
         skewed = is_known & (ratios < _MISLEADING[0]).any(axis=0)
         return Probe({}, np.array(names)[skewed].tolist())
     is_suspect = np.where(is_known, _outside(ratios, _SUSPECT), found.undetermined[rows])
-    sizes, guess = np.abs(found.values[rows]), np.abs(problem.guess[chosen])
-    is_suspect |= (_PROBE * stds > sizes) & (sizes > _GROWN * guess) & (guess > 0)
+    is_suspect |= has_grown
     result, is_log = Probe({}, []), problem.start.reparametrisation.is_log[chosen]
     for place in np.flatnonzero(is_suspect).tolist():
         std = stds[place] / (LN10 * sizes[place] if is_log[place] else 1.0)
@@ -105,6 +112,36 @@ def probe(solution: Solution, found: Uncertainty) -> Probe:
         elif is_known[place] and _outside(first_rises / _LIMIT**2, _MISLEADING):
             result.skewed.append(names[place])
     return result
+
+
+def _weights(solution: Solution) -> Array:
+    """Return the factors that turn changes in each row's height into standard deviations."""
+    points = solution.problem.points
+    variance = solution.likelihood.at_measured(solution.params[None]).variance
+    weights = (points.row_weights * points.is_detection / variance).ravel()
+    return np.sqrt(np.nan_to_num(weights, posinf=0.0))
+
+
+def _is_quadratic(solution: Solution, found: Uncertainty, trials: Array) -> bool:
+    """Whether errors are plain Gaussians, and the curve moves linearly out to the ``trials``."""
+    problem, parameters = solution.problem, solution.likelihood.parameters
+    if (
+        not (solution.converged and problem.points.is_gaussian)
+        or problem.points.limit is not None
+        or problem.sharing
+        or problem.data.selection
+        or solution.posterior.prior is not None
+        or parameters.mask("asymmetry", "tails").any()
+    ):
+        return False
+    heights = problem.start.heights(np.vstack([solution.params, trials])[:, parameters["curve"]])
+    below, above = ((heights[1:] - heights[0]) * _weights(solution)).reshape(
+        2, len(trials) // 2, -1
+    )
+    bends, moves = (np.linalg.norm(above + side * below, axis=1) / 2 for side in (1, -1))
+    # The moves must also be as long as the uncertainties say, which shows that those are sound.
+    ratios = moves[None] ** 2 / (found.inflation * _PROBE**2)
+    return bool((bends < _SLIGHT_BEND * moves).all() and not _outside(ratios, _EXPECTED).any())
 
 
 def _outside(ratios: Array, bounds: tuple[float, float]) -> Array:
@@ -147,12 +184,10 @@ class _Profile:
         # The rise and the vector at each value, and the starts for each stride.
         self._known = {self.value: (0.0, self._best)}
         self._mimics: dict[tuple[float, float], tuple[Array, bool]] = {}
-        places, points = parameters.places("curve"), solution.problem.points
+        places = parameters.places("curve")
         group = places[(places == place).any(axis=1).argmax()]
         self._others = group[self._free[group] & (group != self._place)]
-        variance = solution.likelihood.at_measured(self._best[None]).variance
-        weights = (points.row_weights * points.is_detection / variance).ravel()
-        self._weights = np.sqrt(np.nan_to_num(weights, posinf=0.0))
+        self._weights = _weights(solution)
         self.first_rises: dict[int, float] = {}
         self.better: Array | None = None
 
@@ -162,10 +197,10 @@ class _Profile:
             closed = [(side, ends) for side in (-1, 1) if (ends := self._bracket(side))]
             if len(closed) != 1 or self.better is not None:
                 return 0, np.nan
-            ((side, ends),) = closed
-            if (edge := self._crossing(*ends)) is not None:
+            side, (inner, outer) = closed[0]
+            if (edge := self._crossing(inner, outer)) is not None:
                 return side, edge
-        return side, self._inside(ends[1])
+        return side, self._inside(outer)
 
     def _bracket(self, side: int) -> tuple[float, float] | None:
         """Return values on either side of the limit, or a bound twice, or None if it is open."""

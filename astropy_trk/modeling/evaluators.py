@@ -83,6 +83,9 @@ def one_by_one(evaluate: Evaluator, extent: Array, values: Any, inputs: Sequence
         return np.array([_where_defined(evaluate, extent, v, whole) for v in values[..., 0].T])
     shape = np.broadcast_shapes(values.shape[1:], *(np.shape(x) for x in inputs))
     vectors = values.reshape(len(values), -1).T
+    if len(vectors) == 1:
+        flat = np.array(np.broadcast_arrays(*inputs)).reshape(len(inputs), -1)
+        return _where_defined(evaluate, extent, vectors[0], flat).reshape(shape)
     # Equal vectors come in runs, so numbering the runs sorts every point to its vector.
     fresh = np.concatenate([[True], (vectors[1:] != vectors[:-1]).any(axis=1)])
     runs = np.broadcast_to((fresh.cumsum() - 1).reshape(values.shape[1:]), shape).ravel()

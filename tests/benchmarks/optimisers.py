@@ -129,13 +129,10 @@ def curves():
                 "25 x odrpack",
                 25 * peer,
             )
-        yield race(
-            f"{name}, no slop",
-            size,
-            partial(Tangent(slop="none"), start, **data),
-            "odrpack",
-            peer,
-        )
+        for size, target in ((3000, 1), (10**5, 4)):
+            start, data = start_for(truth), simulate(truth, size)
+            fit = partial(Tangent(slop="none"), start, **data)
+            yield race(f"{name}, no slop", size, fit, "odrpack", odr_for(start, data), target)
     truth = CURVES["cubic"]
     fit = partial(MaxLikelihoodFitter("population"), truth, **simulate(truth, 1000))
     yield race(
@@ -168,6 +165,28 @@ def default_curves():
         case, linear = f"cubic, default{', flat x' * flat}", 10 * seconds(few)[0]
         # Growth as N is a ratio of 1, less a fifth for the noise of timing.
         yield race(case, 10**5, many, "10 x a tenth of them", linear, 0.8, most_megabytes=500)
+
+
+def hard_curves():
+    """The slowest of five small samples of curves with kinks or curved valleys, by the default."""
+
+    def fits(truth, size, start=None):
+        samples = (simulate(truth, size, seed=seed) for seed in range(5))
+        return [partial(TRKFitter(), start_for(start or truth), **data) for data in samples]
+
+    cubic = np.median([seconds(fit, 0.2)[0] for fit in fits(CURVES["cubic"], 100)])
+    for name, size, *which in (
+        ("broken power law", 50, models.BrokenPowerLaw1D(4, 3, -1.2, 0.8)),
+        ("Voigt", 100, models.Voigt1D(3, 6, 1, 1)),
+        ("Moffat", 100, models.Moffat1D(5, 3, 1, 2)),
+        ("Sersic", 100, models.Sersic1D(2, 3, 1.5)),
+        ("King", 100, models.KingProjectedAnalytic1D(10, 2, 12)),
+        ("trapezoid", 100, models.Trapezoid1D(4, 3, 1.5, 3)),
+        ("smoothly broken power law", 100, models.SmoothlyBrokenPowerLaw1D(4, 3, -1.2, 1.5, 0.2)),
+        ("broken line, straight data", 100, LINE, SmoothlyBrokenLinear1D(3, 4, 1.5, 1.9)),
+    ):
+        slowest = max(fits(which[0], size, *which[1:]), key=lambda fit: seconds(fit, 1e-3)[0])
+        yield race(name, size, slowest, "10 x a default cubic", 10 * cubic, 1)
 
 
 def drop_in():

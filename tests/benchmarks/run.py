@@ -15,7 +15,7 @@ os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 def main():
     from files import files
     from harness import HEADER, show
-    from optimisers import awkward, curves, default_curves, drop_in, lines, planes
+    from optimisers import awkward, curves, default_curves, drop_in, hard_curves, lines, planes
     from posteriors import curve_samplers, grids, samplers
     from repeats import imports, studies
     from samples import groups, shared_errors
@@ -24,6 +24,7 @@ def main():
         lines,
         curves,
         default_curves,
+        hard_curves,
         drop_in,
         awkward,
         planes,

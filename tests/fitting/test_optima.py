@@ -10,7 +10,8 @@ from fitter_cases import d05, every_fitter, trk
 from numpy.testing import assert_allclose
 from scipy.optimize import least_squares
 
-from astropy_trk import FitWarning
+from astropy_trk import FitWarning, TRKFitter
+from astropy_trk.likelihood.integral import quadrature
 
 PIVOT = {"fixed": {"x_0": True}}
 # The model at its defaults, the true values of its free parameters, and x.
@@ -96,6 +97,33 @@ def test_a_parameter_bounded_on_one_side_is_a_limit(kind, open_end, first, make)
     end = ends[1 - open_end]
     rise = chi2(end if kind is by_rate else np.exp(-end)) - min(map(chi2, np.linspace(1, 40, 400)))
     assert 0.99 < rise < 9.01, "the finite end lies from one to three sigma out"
+
+
+def noisy_sample(truth, size, seed):
+    random = np.random.default_rng(seed)
+    x = np.clip(random.normal(3, 0.8, size), 1, 5)
+    x_err, y_err = (error * random.uniform(0.5, 1.5, size) for error in (0.05, 0.15))
+    measured = x + np.hypot(x_err, 0.06) * random.normal(size=size)
+    y = truth(x) + np.hypot(y_err, 0.15) * random.normal(size=size)
+    return {"x": measured, "y": y, "x_err": x_err, "y_err": y_err}
+
+
+def test_a_limit_at_the_end_of_a_curved_valley_is_found():
+    # An ever taller and narrower Lorentzian leaves a Gaussian, which fits these points too.
+    truth, fitter = m.Voigt1D(3, 6, 1, 1), TRKFitter()
+    with pytest.warns(FitWarning, match="amplitude_L on one side only"):
+        fitter(truth, **noisy_sample(truth, 50, 1))
+    assert fitter.result.limits["amplitude_L"] == pytest.approx((5.2, np.inf), rel=0.01)
+
+
+@pytest.mark.parametrize(("size", "seed"), [(50, 0), (100, 0), (100, 1)])
+def test_uncertainties_at_a_kink_are_those_of_a_finer_quadrature(size, seed, monkeypatch):
+    truth, fitter, stds = m.BrokenPowerLaw1D(4, 3, -1.2, 0.8), TRKFitter(), []
+    for tolerance in (quadrature._LAST_COEFFICIENTS, 1e-10):
+        monkeypatch.setattr(quadrature, "_LAST_COEFFICIENTS", tolerance)
+        fitter(truth, **noisy_sample(truth, size, seed))
+        stds.append([fitter.result.std(name) for name in truth.param_names])
+    assert stds[0] == pytest.approx(stds[1], rel=0.02)
 
 
 def test_a_parameter_bounded_on_both_sides_is_no_limit():

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._typing import Array
 from ..ellipse import Ellipse, Tangent
-from .polish import Height, Polished, Targets, local_parabola, polish
+from .polish import Height, Polished, Targets, columns_of, local_parabola, polish
 
 __all__ = ["Score", "curve_tangents"]
 
@@ -84,11 +84,11 @@ def _search(
     left = np.concatenate([left, low.ravel()[plain], guess[level] - slack[level]])
     right = np.concatenate([right, high.ravel()[plain], guess[level] + slack[level]])
     start, defined = (np.concatenate([x, guess[plain], guess[level]]) for x in (start, defined))
-    rows, columns = np.divmod(owner, shape[1])
+    rows = owner // shape[1]
     unproven = np.arange(len(owner)) >= len(owner) - len(level)
     candidates = polish(
         height,
-        values[:, rows],
+        columns_of(values, rows),
         flat.each(np.take, owner),
         (left, right),
         start,
@@ -104,7 +104,7 @@ def _search(
         rivals = np.flatnonzero(np.bincount(owner)[owner] > 1)
         scores = score(
             Tangent(candidates.residual[rivals], [candidates.slope[rivals]]),
-            ellipse.pick(shape, (rows[rivals], columns[rivals])),
+            ellipse.pick(shape, (rows[rivals], owner[rivals] % shape[1])),
         )
         rivals = rivals[np.lexsort((scores, owner[rivals]))]
         winners = rivals[np.diff(owner[rivals], prepend=-1) > 0]
@@ -175,7 +175,7 @@ def _place_knots(
     rows, nodes = np.nonzero(marked)
     has_undefined_region = bool(undefined.any())
     level, slope, *_ = local_parabola(
-        height, values[:, rows], grid[nodes], step, has_undefined_region
+        height, columns_of(values, rows), grid[nodes], step, has_undefined_region
     )
     return _Knots(
         (ends, numbers),

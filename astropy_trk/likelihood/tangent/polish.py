@@ -8,7 +8,7 @@ import numpy as np
 from ..._differences import STEP
 from ..._typing import Array
 
-__all__ = ["Height", "Polished", "Targets", "local_parabola", "polish"]
+__all__ = ["Height", "Polished", "Targets", "columns_of", "local_parabola", "polish"]
 
 Height = Callable[[Array, Sequence[Array]], Array]
 
@@ -55,6 +55,11 @@ class Polished(NamedTuple):
     slope: Array
     # False at a corner or an end of the curve, where Newton's method cannot converge.
     settled: Array
+
+
+def columns_of(values: Array, index: Array) -> Array:
+    """Return the (p, M) coefficients at ``index``. One vector is left to broadcast."""
+    return values if values.shape[1] == 1 else values.take(index, axis=1)
 
 
 def local_parabola(
@@ -150,11 +155,15 @@ def polish(
         # An end of the curve may be approached from its undefined side: keep the last sighting.
         keep = np.flatnonzero(done | ~undefined if has_undefined_region else done)
         if len(keep):
-            ended, part = _Step._make(f.take(keep) for f in step), targets.each(np.take, keep)
+            ended, part = (
+                _Step._make(f.take(keep) for f in step),
+                targets.each(np.ndarray.take, keep),
+            )
             fields = _conclude(ended, part, settled.take(keep))
             sound = slice(None) if not has_undefined_region else ~np.isnan(fields.residual)
+            places = index.take(keep)[sound]
             for column, field in zip(found, fields):
-                column[index.take(keep)[sound]] = field[sound]
+                column[places] = field[sound]
         going = np.flatnonzero(~done)
         if not len(going):
             break
@@ -166,7 +175,7 @@ def polish(
             index, x, low, high, last_move, steps, defined, unproven = (
                 a.take(going) for a in (index, x, low, high, last_move, steps, defined, unproven)
             )
-            targets, values = targets.each(np.take, going), values.take(going, axis=1)
+            targets, values = targets.each(np.ndarray.take, going), columns_of(values, going)
     return found
 
 
