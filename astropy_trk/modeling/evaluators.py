@@ -38,7 +38,12 @@ def _flattened(evaluate: Evaluator, values: Any, inputs: Sequence[Array]) -> Arr
     """Give every argument one flat shape, which suits code that indexes x with a boolean mask."""
     arrays = np.broadcast_arrays(*values, *inputs)
     flat = [array.ravel() for array in arrays]
-    return evaluate(flat[: len(values)], flat[len(values) :]).reshape(arrays[0].shape)
+    inputs, shape = flat[len(values) :], arrays[0].shape
+    if all(np.size(value) == 1 for value in values):
+        # Code that masks x and not its parameters may pass the probe, yet need these as they are.
+        with suppress(*OUT_OF_DOMAIN, IndexError):
+            return evaluate([np.ravel(value) for value in values], inputs).reshape(shape)
+    return evaluate(flat[: len(values)], inputs).reshape(shape)
 
 
 def choose_evaluator(

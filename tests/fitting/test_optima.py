@@ -126,6 +126,13 @@ def test_uncertainties_at_a_kink_are_those_of_a_finer_quadrature(size, seed, mon
     assert stds[0] == pytest.approx(stds[1], rel=0.02)
 
 
+def test_a_model_that_masks_its_input_is_defined_beyond_the_data():
+    truth, fitter = m.SmoothlyBrokenPowerLaw1D(4, 3, -1.2, 1.5, 0.2), TRKFitter()
+    fitter(truth, **noisy_sample(truth, 100, 2))
+    function, x = fitter.result.fit.function, np.array([1e-9, 3.0, 50.0])
+    assert_allclose(function(truth.parameters[:, None, None], [x])[0], truth(x))
+
+
 def test_a_parameter_bounded_on_both_sides_is_no_limit():
     x, fitter = np.arange(1.0, 6), trk(slop="none")
     fitter(by_rate(), x, by_rate(0.5)(x), y_err=0.02)
