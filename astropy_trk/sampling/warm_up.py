@@ -8,7 +8,9 @@ import numpy as np
 from .._typing import Array
 from .proposal import Proposal
 
-__all__ = ["WarmUp"]
+__all__ = ["LogDensity", "WarmUp"]
+
+LogDensity = Callable[[Array], Array]
 
 _MAX_ROUNDS, _MAX_SPLIT, _MAX_PARTS = 24, 16, 32
 # Effective draws per draw: enough; few enough to flatten the target; and too few to stop at.
@@ -38,12 +40,19 @@ class Weighted(NamedTuple):
         weights = self.weights(warmth, power)
         return float(1 / (weights @ weights))
 
+    def log_mean_weight(self, warmth: float = 1.0) -> float:
+        logs = warmth * self.log_posterior - self.log_source
+        return float(logs.max() + np.log(np.exp(logs - logs.max()).mean()))
+
+    def resampled(self, count: int, random: Any) -> Array:
+        return self.draws[random.choice(len(self.draws), count, p=self.weights())]
+
 
 class WarmUp:
     """A proposal, its ``latest`` draws, and the means to improve it."""
 
     def __init__(
-        self, log_posterior: Callable[[Array], Array], proposal: Proposal, random: Any, budget: int
+        self, log_posterior: LogDensity, proposal: Proposal, random: Any, budget: int
     ) -> None:
         self.proposal, self._log_posterior, self._random = proposal, log_posterior, random
         self._size, self._warmth, self._effort = proposal.means.shape[1], 1.0, 1
@@ -58,6 +67,10 @@ class WarmUp:
     @property
     def efficiency(self) -> float:
         return self.latest.size() / len(self.latest.draws)
+
+    def weighted_draws(self, count: int) -> Weighted:
+        draws = self.proposal.draw(count, self._random)
+        return Weighted(draws, self._log_posterior(draws), self.proposal.log_density(draws))
 
     def run(self) -> None:
         """Refit the proposal until it is good, or stops improving."""
@@ -103,8 +116,7 @@ class WarmUp:
         count = (200 + 60 * self._size) * min(1 + len(proposal.shares) // 2, 5)
         # A long run repays a closer fit.
         count = int(np.clip(count, self._budget // 40, self._budget // 6)) * self._effort
-        draws = proposal.draw(count, self._random)
-        batch = Weighted(draws, self._log_posterior(draws), proposal.log_density(draws))
+        batch = self.weighted_draws(count)
         if np.isfinite(batch.log_posterior.max()):
             self._pool = [*self._pool[-3:], batch]
             return True
@@ -117,7 +129,7 @@ class WarmUp:
         """Return a few places where the proposal is far too thin."""
         batch, warmth = self.latest, self._warmth
         logs = warmth * batch.log_posterior - batch.log_source
-        usual = logs.max() + np.log(np.exp(logs - logs.max()).mean())
+        usual = batch.log_mean_weight(warmth)
         # The heaviest draws, and those that would be if the posterior were flatter still.
         half = min(_CLIMBERS // 2, np.isfinite(logs).sum())
         tips = warmth / 2 * batch.log_posterior - batch.log_source
