@@ -160,9 +160,13 @@ class Transform:
             plain, low[slops], high[slops] = self._steps[-1].forward(plain), 0.0, np.pi / 2
             high[slops[0]], angles[slops[1:]] = np.inf, True
         reach = _FAR * plain.std(axis=0)
+        confined = curve[np.isfinite(high - low)[curve]]
         if errors is not None and len(sets) == 1:
             # In a funnel, a coordinate can spread to fill any range.
-            reach[curve] *= np.where(np.isfinite(high - low), 100, 1)[curve]
+            reach[confined] *= 100
+        else:
+            # A probit would bend a ridge that meets a bound into a thin hook, which draws miss.
+            reach[confined] = -np.inf
         # The density is level at the ends of an angle's range, which a stretch would make tails.
         reach[angles] = -np.inf
         near = plain.min(axis=0) - low < reach, high - plain.max(axis=0) < reach

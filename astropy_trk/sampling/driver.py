@@ -15,6 +15,7 @@ from .chains import run_chains
 from .evidence import has_evidence, log_evidence
 from .modes import find_modes, laplace_draws
 from .proposal import Proposal
+from .ridge import ridge_clouds
 
 __all__ = ["Samples", "sample_posterior"]
 
@@ -84,9 +85,9 @@ def sample_posterior(
     unwatched = {p.name for p in parameters.named if p.block == "population" and followers}
     names = [name for name in parameters.free_names if name not in unwatched]
     clouds = [angles.folded(laplace_draws(posterior, mode, 400, random)) for mode in modes]
-    transform = _transform(
-        solution, np.concatenate(clouds), angles.narrow(posterior.lower, posterior.upper), followers
-    )
+    ridge = ridge_clouds(posterior, modes[0], 400, random)
+    bounds = angles.narrow(posterior.lower, posterior.upper)
+    transform = _transform(solution, np.concatenate(clouds + ridge), bounds, followers)
 
     density = replace(posterior, sampled=True)
 
@@ -100,11 +101,11 @@ def sample_posterior(
             total[live] -= 0.5 * density(params[live])
         return total
 
-    moved = [transform.forward(cloud) for cloud in clouds]
+    moved = [transform.forward(cloud) for cloud in clouds + ridge]
     covariances = np.array([np.atleast_2d(np.cov(u.T)) for u in moved])
     # A slop that few points fix gives everything else the tails of a Student's t.
     nu = float(np.clip(points.count / 3, 5, 30)) if solution.problem.slop.fitted.any() else 30.0
-    proposal = Proposal(np.ones(len(modes)), np.mean(moved, axis=1), covariances, nu)
+    proposal = Proposal(np.ones(len(moved)), np.mean(moved, axis=1), covariances, nu)
     unbounded = set(improper) | _heavy_tailed(solution, modes[0], angles, loose, stds)
     peak = _widths(parameters.values(np.concatenate(clouds), names))
 

@@ -3,6 +3,7 @@
 import os
 import time
 from functools import partial
+from unittest import mock
 
 import emcee
 import numpy as np
@@ -15,6 +16,7 @@ from scipy import optimize, stats
 from astropy_trk import BayesianSampler, Chi2GridFitter, TRKFitter
 from astropy_trk.datasets import tully_fisher
 from astropy_trk.models import AngleLine1D
+from astropy_trk.sampling import driver
 
 ESS = 4000
 
@@ -89,7 +91,7 @@ def samplers():
         plain = ESS * plain_emcee(
             trk_posterior(data, result.scale), result.parameters["value"].data, steps
         )
-        yield Row("line, tangent, sampled", size, ours, memory, "plain emcee", plain, 10)
+        yield Row("line, tangent, sampled", size, ours, memory, "plain emcee", plain, 25)
         yield Row(
             "line, tangent, sampled",
             size,
@@ -101,23 +103,26 @@ def samplers():
         )
         ours, memory, _ = sampled(Linear1D(), data, seeds=1, ess=50_000, method="tangent")
         yield Row(
-            "line, tangent, sampled to ess=50,000", size, ours, memory, "plain emcee", plain, 20
+            "line, tangent, sampled to ess=50,000", size, ours, memory, "plain emcee", plain, 25
         )
         if size != 1000:
             ours, memory, result = sampled(Linear1D(), data, statistic="population", n_gaussians=1)
             plain = ESS * plain_emcee(
                 population_posterior(data), result.parameters["value"].data, steps
             )
-            yield Row("line, population, sampled", size, ours, memory, "plain emcee", plain, 10)
+            yield Row("line, population, sampled", size, ours, memory, "plain emcee", plain, 25)
 
 
 def curve_samplers():
     for name in ("cubic", "Gaussian on a slope"):
         start, data = start_for(CURVES[name]), simulate(CURVES[name], 100)
         for label, method in (("default", "auto"), ("tangent", "tangent")):
-            fit = seconds(partial(TRKFitter(method=method), start, **data))[0]
-            ours = sampled(start, data, seeds=1, method=method)[:2]
-            yield Row(f"{name}, {label}, sampled", 100, *ours, "the optimiser", fit)
+            with mock.patch.object(driver, "run_chains", wraps=driver.run_chains) as spy:
+                ours = sampled(start, data, method=method)[:2]
+            # The peer gets the very function that we sample, in our well-conditioned coordinates.
+            log_posterior, _, proposal, _ = spy.call_args.args
+            plain = ESS * plain_emcee(log_posterior, proposal.means[0], 3000)
+            yield Row(f"{name}, {label}, sampled", 100, *ours, "emcee on our posterior", plain, 10)
     if "ASTROPY_TRK_DATA" in os.environ:
         # With a flat prior on the steep arm's slope, the posterior is improper.
         data, priors = bump_table(), {"slope_1": stats.uniform(0, 30)}

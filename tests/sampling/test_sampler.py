@@ -11,6 +11,7 @@ from slow_likelihood import simulate_line
 
 from astropy_trk import BayesianSampler, FitWarning, TRKFitter
 from astropy_trk.sampling.diagnostics import diagnose
+from astropy_trk.sampling.walkers import Ensemble, ImportanceChain
 
 DATA = simulate_line(0)
 
@@ -47,22 +48,22 @@ def test_max_steps(max_steps):
     assert not result.converged and len(result.chain("slope")) <= max_steps
 
 
-def test_ctrl_c_keeps_the_samples(monkeypatch):
-    from emcee.moves import MHMove
+@pytest.mark.parametrize(("kind", "poor"), [(ImportanceChain, 0), (Ensemble, 1)])
+def test_ctrl_c_keeps_the_samples(monkeypatch, kind, poor):
+    advance, reached = kind.advance, []
 
-    propose, steps = MHMove.propose, []
-
-    def interrupted(*arguments):
-        steps.append(None)
-        if len(steps) == 60:
+    def interrupted(walkers, steps):
+        if walkers.steps >= 50:
+            reached.append(walkers.steps)
             raise KeyboardInterrupt
-        return propose(*arguments)
+        advance(walkers, steps)
 
-    monkeypatch.setattr(MHMove, "propose", interrupted)
-    sampler = BayesianSampler(seed=1, progress=False)
+    monkeypatch.setattr("astropy_trk.sampling.chains._POOR_EFFICIENCY", poor)
+    monkeypatch.setattr(kind, "advance", interrupted)
+    sampler = BayesianSampler(seed=1, ess=20_000, progress=False)
     with pytest.raises(KeyboardInterrupt):
         sampler(Linear1D(), **DATA)
-    assert len(sampler.result.chain("slope")) == 49
+    assert [len(sampler.result.chain("slope"))] == reached
     assert not sampler.result.converged and "interrupted" in repr(sampler.result)
 
 
