@@ -17,10 +17,12 @@ from ..problem import Problem
 from ..solution import Alternatives, Solution, asymmetric_starts, first_starts, maximise
 from ..statistics import STATISTICS
 from .curve_checks import inflates_slop, tangent_error
-from .extremes import log_scales, normals
+from .direct import direct_extremes, is_ordinary, midway
+from .extremes import linear_start, log_scales, moment_starts, normals
 from .likelihood import TangentLikelihood
-from .scale import Rule, ScaleSearch, agreement, find_scale
+from .scale import Rule, ScaleSearch, agreement, find_scale, least_agreement, optima
 from .scale_roots import FitAtScale
+from .stack import Stack
 from .starts import may_be_multimodal, rival_starts, seed_slop
 
 __all__ = ["TangentSolution", "solve_tangent", "tangent_likelihood"]
@@ -138,6 +140,61 @@ class TangentSolution(Solution):
 
     def refit(self, problem: Problem, *, warm: bool) -> "TangentSolution":
         return solve_tangent(problem, self if warm and not may_be_multimodal(problem) else None)
+
+    @property
+    def can_follow(self) -> bool:
+        """Whether `followed` can find the scale of similar data."""
+        found = self.search is not None and all(fit.found for fit in self.search.extremes.values())
+        return found and self.problem.points.n_axes == 2 and is_ordinary(self.posterior)
+
+    def followed(self, stack: Stack, starts: Array) -> tuple[Array, Array, Array]:
+        """Return each set's vector at its own scale, its extreme fits, and which sets are sound.
+
+        The (sets, fits, n) ``starts`` are like `beginnings`. The vectors suit the stack.
+        """
+        likelihood, (count, size, _) = self.likelihood, starts.shape
+        fits = np.dstack([starts, np.arange(count)[:, None].repeat(size, axis=1)])
+        if self.search is None:
+            return fits[:, 0], fits, np.ones(count, bool)
+        axes = np.tile(sorted(self.search.extremes), count)
+        fits, found = direct_extremes(stack, likelihood, fits.reshape(len(axes), -1), axes)
+        fits, found = fits.reshape(count, size, -1), np.asarray(found.reshape(count, -1).all(1))
+        if size == 1:
+            return fits[:, 0], fits, found
+        params = midway(likelihood, fits, fits.mean(axis=1))
+        if found.any():
+            params[found], found[found] = optima(stack, likelihood, fits[found], params[found])
+        return params, fits, found & (least_agreement(likelihood, params, fits) > _POOR_AGREEMENT)
+
+    def beginnings(self, posterior: Posterior | None = None) -> Array:
+        """Return where to start on similar data, or on the unlike data of a ``posterior``."""
+        if self.search is not None:
+            axes = sorted(self.search.extremes)
+            if posterior is not None:
+                return moment_starts(posterior, self.params, axes)
+            return np.array([self.search.extremes[axis].params for axis in axes])
+        starts, curve = self.minimum.params.copy(), self.likelihood.parameters["curve"]
+        if posterior is not None and self.likelihood.relation.is_free_plane:
+            output = self.problem.points.n_axes - 1
+            starts[:, curve] = moment_starts(posterior, self.params, [output])[:, curve]
+        elif posterior is not None:
+            starts[:, curve] = linear_start(posterior.likelihood)
+        return starts
+
+    def at(self, posterior: Posterior, minimum: Minima, fits: Array) -> "TangentSolution":
+        """Return the solution of one set, given what `followed` found for it."""
+        search, still = self.search, np.zeros(self.problem.points.n_axes, int)
+        if search is not None:
+            found = dict(zip(sorted(search.extremes), fits))
+            extremes = {axis: FitAtScale(found[axis], True, still) for axis in search.extremes}
+            search = replace(search, params=minimum.params[0], extremes=extremes)
+        return TangentSolution(posterior, minimum, False, search)
+
+    def scales_of(self, params: Array) -> Array:
+        """Return the `scales` of each vector that `followed` led to."""
+        if self.search is None:
+            return np.tile(self.scales, (len(params), 1))
+        return self._factors(params[:, self.likelihood.parameters["scale"]], searched=True)
 
     @property
     def is_hessian_final(self) -> bool:
@@ -290,7 +347,7 @@ class TangentSolution(Solution):
         is_line = uncertain.sum() == 2 and isinstance(self.likelihood.relation, Plane)
         if not causes and is_line and len(search.extremes) > 1:
             fits = np.array([fit.params for fit in search.extremes.values()])
-            if agreement(self.likelihood, self.params, fits).min() < _POOR_AGREEMENT:
+            if least_agreement(self.likelihood, self.params[None], fits[None]) < _POOR_AGREEMENT:
                 causes.append("the fits with all slop along one axis or another lie far apart")
         return f"The data hardly determine the slope: {'; '.join(causes)}." if causes else ""
 
@@ -323,5 +380,5 @@ class TangentSolution(Solution):
     def _factors(self, logs: Array, *, searched: bool) -> Array:
         """Return the factors in the user's units. A search gives an exact axis none."""
         logs = logs - np.log(self.problem.start.scaling.unit)
-        known = self.problem.uncertain[1:] | (len(logs) == 2) | (not searched)
-        return np.where(known, np.exp(logs[1:] - logs[self.scale_axis]), np.nan)
+        known = self.problem.uncertain[1:] | (logs.shape[-1] == 2) | (not searched)
+        return np.where(known, np.exp(logs[..., 1:] - logs[..., [self.scale_axis]]), np.nan)
