@@ -49,7 +49,7 @@ class Polar:
 class Stretch:
     """Sends the ``near`` bounds to infinity: one by a logarithm, and a pair by a probit."""
 
-    def __init__(self, lower: Array, upper: Array, near: tuple[Array, Array]) -> None:
+    def __init__(self, lower: Array, upper: Array, near: Array) -> None:
         self._lower, self._upper = lower, upper
         has_low, has_high = near[0] & np.isfinite(lower), near[1] & np.isfinite(upper)
         self.is_stretched = has_low | has_high
@@ -160,16 +160,15 @@ class Transform:
             plain, low[slops], high[slops] = self._steps[-1].forward(plain), 0.0, np.pi / 2
             high[slops[0]], angles[slops[1:]] = np.inf, True
         reach = _FAR * plain.std(axis=0)
-        confined = curve[np.isfinite(high - low)[curve]]
         if errors is not None and len(sets) == 1:
             # In a funnel, a coordinate can spread to fill any range.
-            reach[confined] *= 100
-        else:
-            # A probit would bend a ridge that meets a bound into a thin hook, which draws miss.
-            reach[confined] = -np.inf
+            reach[curve] *= np.where(np.isfinite(high - low), 100, 1)[curve]
         # The density is level at the ends of an angle's range, which a stretch would make tails.
         reach[angles] = -np.inf
-        near = plain.min(axis=0) - low < reach, high - plain.max(axis=0) < reach
+        gaps = np.array([plain.min(axis=0) - low, high - plain.max(axis=0)])
+        near = gaps < reach
+        # Stretching a bound that a ridge meets would bend it into a thin hook, which draws miss.
+        near[:, curve] &= gaps[:, curve] > 0
         self._steps.append(stretch := Stretch(low, high, near))
         if errors is not None and len(sets) == 1:
             spans = np.where(stretch.is_stretched, 3.0, high - low)[curve]

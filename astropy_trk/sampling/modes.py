@@ -10,7 +10,7 @@ from ..likelihood.solution import Solution
 from ..optimize.covariance import laplace_root
 from ..optimize.newton import CLOSE_ENOUGH, Minima, minimise
 
-__all__ = ["find_modes", "laplace_draws"]
+__all__ = ["find_modes", "laplace_draws", "reflected"]
 
 # In -2 ln L: a mode this far above the best cannot matter, and a ridge this high divides two.
 _IRRELEVANT, _RIDGE = 25.0, 2.0
@@ -25,6 +25,10 @@ def laplace_draws(posterior: Posterior, mode: Minima, count: int, random: Any) -
     """Return draws from a Gaussian at the mode, reflected into the bounds."""
     draws, index = np.tile(mode.params, (count, 1)), mode.index
     draws[:, index] += random.standard_normal((count, len(index))) @ laplace_root(posterior, mode)
+    return reflected(posterior, draws)
+
+
+def reflected(posterior: Posterior, draws: Array) -> Array:
     for _ in range(3):
         draws = 2 * np.clip(draws, posterior.lower, posterior.upper) - draws
     return np.clip(draws, posterior.lower, posterior.upper)

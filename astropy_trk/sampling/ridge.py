@@ -12,7 +12,7 @@ from ..likelihood.posterior import Posterior
 from ..modeling.relation import Plane
 from ..optimize.covariance import laplace_root
 from ..optimize.newton import Minima, minimise
-from .modes import laplace_draws
+from .modes import laplace_draws, reflected
 
 __all__ = ["ridge_clouds"]
 
@@ -50,14 +50,24 @@ def ridge_clouds(posterior: Posterior, mode: Minima, count: int, random: Any) ->
     for move in np.outer([1, -1], moves[np.argmin(rises)]):
         last = mode.params
         for _ in range(_MAX_STEPS):
-            found = crest(last + move, place)
+            # A step that would cross a bound of the curve stops on it, and is the last.
+            start = np.clip(last + move, posterior.lower, posterior.upper)
+            crossing = places[(start != last + move)[0, places]]
+            shares = (start - last)[0, crossing] / move[crossing]
+            held = crossing[shares.argmin()] if len(crossing) else place
+            shortened = last + shares.min(initial=1.0) * move
+            shortened[0, held] = start[0, held]
+            found = crest(shortened, held)
             step = found.params - last
-            if not (step[0, place] and np.isfinite(found.value[0])):
+            if not (step[0, held] and np.isfinite(found.value[0])):
                 break
             across = laplace_draws(posterior, found, count, random)
-            cloud = across - random.random((count, 1)) * step
-            clouds.append(np.clip(cloud, posterior.lower, posterior.upper))
+            clouds.append(reflected(posterior, across - random.random((count, 1)) * step))
             if found.value[0] > mode.value[0] + _END:
+                break
+            # The stretch's two ends show whether the ridge meets a bound.
+            clouds[-1][:2] = last[0], found.params[0]
+            if len(crossing):
                 break
             last, move = found.params, _GROWTH * step[0]
     return clouds

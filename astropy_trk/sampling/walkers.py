@@ -35,10 +35,9 @@ class Walkers(Protocol):
 class ImportanceChain:
     """Stays at each of the proposal's draws for a time proportional to its importance weight.
 
-    This is the importance Markov chain of Andral, Douc, Marival & Robert (2024), with independent
-    draws. They can be evaluated a ``batch`` at a time, and fewer are needed than by Metropolis's
-    rule. The chain forgets its past at every move, so it has no burn-in, and its consecutive
-    stretches serve as the walkers.
+    The draws are independent, so they can be evaluated a ``batch`` at a time, and fewer are needed
+    than by Metropolis's rule. The chain forgets its past at every move, so it has no burn-in, and
+    its consecutive stretches serve as the walkers.
     """
 
     usual_time, slow_time = _STEPS_PER_SAMPLE, 4 * _STEPS_PER_SAMPLE

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from astropy.modeling import custom_model
-from astropy.modeling.models import Gaussian1D, Linear1D, Planar2D, Polynomial1D
+from astropy.modeling.models import Const1D, Gaussian1D, Linear1D, Planar2D, Polynomial1D
 from catalogues import all_galaxies, ten_galaxies
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -115,6 +115,31 @@ def test_banana(seed):
     check_quantiles(result, "a", stats.norm.ppf(LEVELS))
     a, noise = np.random.default_rng(0).normal(size=(2, 2_000_000))
     check_quantiles(result, "b", np.quantile(a**2 + 0.2 * noise, LEVELS))
+
+
+def test_emcee_takes_over_from_a_poor_proposal(monkeypatch):
+    monkeypatch.setattr("astropy_trk.sampling.chains._POOR_EFFICIENCY", 1.0)
+    result = sample(banana(0.5, 0.5), {"x": [0, 1], "y": [0, 0], "y_err": 1}, slop="none", ess=4000)
+    check_quantiles(result, "a", stats.norm.ppf(LEVELS))
+
+
+@custom_model
+def ridge(x, a=0.0, b=1.0):
+    return np.where(x < 0.5, (a - b - 3 * np.log(b)) / 0.3, np.log(b))
+
+
+def test_a_long_ridge_is_sampled_up_to_its_bound():
+    # The first point ties a to b, and the second makes b log-normal.
+    model, data = ridge(bounds={"b": (0.01, 10)}), {"x": [0, 1], "y": [0, 0], "y_err": 1}
+    logs = stats.truncnorm.ppf(LEVELS, np.log(0.01) - 1, np.log(10) - 1, 1)
+    check_quantiles(sample(model, data, slop="none"), "b", np.exp(logs))
+
+
+@pytest.mark.parametrize("slop", ["none", "y"])
+def test_a_straight_ridge_fills_its_range(slop):
+    model = Linear1D() + Const1D(bounds={"amplitude": (-20, 20)})
+    result = sample(model, {**simulate_line(3, size=20), "x_err": None}, slop=slop)
+    check_quantiles(result, "amplitude_1", 40 * LEVELS - 20)
 
 
 @custom_model
