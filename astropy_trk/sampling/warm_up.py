@@ -13,8 +13,8 @@ __all__ = ["LogDensity", "WarmUp"]
 LogDensity = Callable[[Array], Array]
 
 _MAX_ROUNDS, _MAX_SPLIT, _MAX_PARTS = 24, 16, 32
-# Effective draws per draw: ample; enough; few enough to flatten the target; too few to stop at.
-_EXCELLENT, _GOOD, _CROOKED, _POOR = 0.8, 0.65, 0.4, 0.25
+# Effective draws per draw: enough; few enough to flatten the target; and too few to stop at.
+_GOOD, _CROOKED, _POOR = 0.65, 0.4, 0.25
 # What is left of them when a Gaussian target is flattened.
 _WARM_EFFICIENCY = 0.72
 # A draw with this many times the mean weight marks a hole in the proposal.
@@ -87,11 +87,9 @@ class WarmUp:
             stalled = 0 if efficiency > 1.07 * record or record < 0.05 else stalled + 1
             record = max(record, efficiency)
             holes = self._find_holes()
-            spent += len(self.latest.draws) + _CLIMBERS * _CLIMBS * (self._warmth < 1)
-            # While rounds are cheap, a closer fit pays, most of all at the edges of a range.
-            enough = _GOOD if spent > self._budget / 8 else _EXCELLENT
-            if round_ and efficiency > enough and not len(holes):
+            if round_ and efficiency > _GOOD and not len(holes):
                 stalled += 2
+            spent += len(self.latest.draws) + _CLIMBERS * _CLIMBS * (self._warmth < 1)
             # A poor proposal costs the chains more than further rounds would.
             exhausted = spent > self._budget * (1 if self.efficiency > _POOR else 3)
             if exhausted or stalled >= (2 if self._warmth == 1 else 5):

@@ -149,7 +149,8 @@ def test_the_evidence_on_a_grid(kind):
 @pytest.mark.parametrize("kind", ["both", "dense"])
 def test_the_sampler_draws_the_exact_posterior(kind):
     keywords, matrix = SHARED[kind]
-    priors = {"slop_y": stats.uniform(0, 2)}
+    # The reference is flat in the slope, which the default prior is not.
+    priors = {"slope": stats.uniform(-10, 20), "slop_y": stats.uniform(0, 2)}
     result = fit(EXACT, BayesianSampler(priors=priors, seed=1, progress=False), **keywords)
     slops = np.linspace(0, 2, 101)
     fits = [least_squares(BARS + matrix + slop**2 * np.eye(N)) for slop in slops]
