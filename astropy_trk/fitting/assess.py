@@ -10,6 +10,7 @@ from ..likelihood.selection.unseen import unseen_concern
 from ..likelihood.shared.stretch import stretch_concern
 from ..likelihood.solution import Solution
 from ..modeling.function import ModelFunction
+from .error_bars import least_chi2
 from .options import Options
 from .probing import Probe, probe
 from .record import Fit, FitRecord
@@ -110,7 +111,7 @@ def assess(
         covariance=found.covariance,
         converged=not {"convergence", "digits"} & set(raised),
         warnings=(),
-        chi2=None if thorough else np.nan,
+        chi2=least_chi2(solution) if thorough else np.nan,
         skewed=tuple(probed.skewed),
         undetermined=undetermined,
         limits=limits,

@@ -11,7 +11,6 @@ from ..exceptions import FitWarning
 from ..likelihood.solution import Solution
 from ..modeling.function import ModelFunction
 from ..parameters.parameter_set import Parameter
-from .error_bars import least_chi2
 from .options import Options
 
 __all__ = ["Fit", "FitRecord"]
@@ -34,9 +33,8 @@ class FitRecord:
     covariance: Array
     converged: bool
     warnings: tuple[FitWarning, ...]
-    # From the error bars alone, at its own minimum. It is NaN if that is not defined or not wanted,
-    # and None if it is left for `Fit.chi2` to find.
-    chi2: float | None = np.nan
+    # From the error bars alone, at its own minimum. It is NaN if that is not defined or not wanted.
+    chi2: float = np.nan
     # The parameters whose likelihood is too far from Gaussian for a standard deviation.
     skewed: tuple[str, ...] = ()
     # The parameters that the data cannot determine.
@@ -98,11 +96,6 @@ class Fit:
     factors: Array
     # The factor by which the curve's covariance allows for the degrees of freedom that it used.
     inflation: float
-
-    @cached_property
-    def chi2(self) -> float:
-        """It takes a fit of its own, so it waits until it is wanted."""
-        return least_chi2(self.solution) if self.record.chi2 is None else self.record.chi2
 
     @property
     def logarithmic(self) -> list[str]:

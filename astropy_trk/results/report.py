@@ -139,7 +139,7 @@ def _scatter_lines(fit: Fit, rows: Rows) -> list[str]:
             "With no error bars, the uncertainties come from the scatter of the residuals."
         )
     if np.isfinite(rows.p_value):
-        line = f"Error bars alone: chi2 = {fit.chi2:.1f} for {round(rows.dof, 1)} dof"
+        line = f"Error bars alone: chi2 = {fit.record.chi2:.1f} for {round(rows.dof, 1)} dof"
         line += f", p = {rows.p_value:.2g}." if rows.p_value > 1e-99 else ", p < 1e-99."
         if rows.p_value < _POOR_P_VALUE and not len(problem.slop.axes):
             remedies = "slop" if problem.uncertain[:-1].any() else "x errors (x_err), slop"

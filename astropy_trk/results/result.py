@@ -293,7 +293,7 @@ class FitResult:
             "converged": [self.converged],
             "n_points": [len(record.data)],
             "minus2lnl": column(self.minus2lnl),
-            "chi2": column(self._origin.fitted_curve.chi2),
+            "chi2": column(record.chi2),
             "dof": column(rows.dof),
             "p_value": column(rows.p_value),
         }
@@ -318,11 +318,9 @@ class FitResult:
         return self.fit.solution.likelihood.minus2lnl(self.fit.solution.params)
 
     @property
-    @quietly
     def chi2(self) -> Any:
         """The least chi-squared from the error bars alone, masked if a detection has none."""
-        known = self.record.chi2
-        return _or_masked(self._origin.fitted_curve.chi2 if known is None else known)
+        return _or_masked(self.record.chi2)
 
     @stored
     def dof(self) -> float:

@@ -113,7 +113,7 @@ class Rows:
 
     @property
     def p_value(self) -> float:
-        return p_value(self._fit.chi2, self.dof)
+        return p_value(self._fit.record.chi2, self.dof)
 
     def implausible(self) -> Array:
         """Return the user's rows that Gaussian tails cannot account for."""

@@ -105,9 +105,7 @@ def _tree_of(result: FitResult) -> dict[str, Any]:
     fit, groups = origin.fit, record.data.groups
     parts = [result] if groups is None else [result.group(groups.names[0])]
     values = parts[0].record.values[: len(fit.function.names)]
-    tree = pack_record(replace(record, chi2=fit.chi2)) | {
-        "model": pack_model(fit.function, record, values)
-    }
+    tree = pack_record(record) | {"model": pack_model(fit.function, record, values)}
     problem = fit.solution.problem
     tree["options"] |= {"maxiter": problem.maxiter, "ranges": pack(dict(problem.ranges) or None)}
     needs = {
