@@ -8,7 +8,7 @@ import numpy as np
 
 from ._typing import Array
 
-__all__ = ["STEP", "Derivatives", "differentiate"]
+__all__ = ["STEP", "Derivatives", "differentiate", "differentiate_each"]
 
 # As a fraction of the scale on which a function changes, the step that balances rounding against
 # truncation in a second difference.
@@ -35,16 +35,32 @@ def differentiate(
     ``function`` gets the variables with a new first axis. The gradient has one new first axis of
     length d, and the Hessian two. Beside a bound the differences are taken inside it.
     """
-    size = len(variables)
-    offsets, first, second = _stencil(size)
+    return differentiate_each(lambda at: [function(at)], variables, steps, lower, upper)[0]
+
+
+def differentiate_each(
+    function: Callable[[list[Array]], Sequence[Array]],
+    variables: Sequence[Any] | Array,
+    steps: Sequence[Any] | Array,
+    lower: Sequence[Any] | Array | None = None,
+    upper: Sequence[Any] | Array | None = None,
+) -> list[Derivatives]:
+    """Like `differentiate`, for a function that returns several arrays of any shapes."""
+    offsets = _stencil(len(variables))[0]
     centres = list(variables)
     if lower is not None:
         centres = [np.maximum(x, low + step) for x, low, step in zip(centres, lower, steps)]
     if upper is not None:
         centres = [np.minimum(x, high - step) for x, high, step in zip(centres, upper, steps)]
-    values = function(
+    outputs = function(
         [x + o.reshape(-1, *[1] * np.ndim(x)) * step for x, o, step in zip(centres, offsets, steps)]
     )
+    return [_from_stencil(values, variables, centres, steps) for values in outputs]
+
+
+def _from_stencil(values: Array, variables: Any, centres: list[Any], steps: Any) -> Derivatives:
+    size = len(variables)
+    _, first, second = _stencil(size)
     value, rises = values[0], values[1:] - values[0]
     up, down = rises[:size], rises[size : 2 * size]
     gradient, hessian = 0.5 * (up - down), np.empty((size, *up.shape))

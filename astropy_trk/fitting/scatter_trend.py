@@ -35,7 +35,7 @@ def scatter_concern(solution: Solution) -> str:
     if len(rows) < _FEWEST_ROWS:
         return ""
     rows = rows[:: 1 + len(rows) // _MOST_ROWS]
-    pulls = np.nan_to_num(likelihood.pulls(solution.params[None])[0, rows])
+    pulls = np.nan_to_num(likelihood.pulls(solution.params[None], rows)[0])
     heights = start.heights(solution.params[None, likelihood.parameters["curve"]])[0]
     heights = np.nan_to_num(heights, posinf=0.0, neginf=0.0)
     places = start.within_groups(np.vstack([heights, points.coords[:-1]]))[:, rows]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 
 import numpy as np
@@ -11,6 +11,7 @@ from .._typing import Array
 from ..likelihood.posterior import Posterior
 from ..optimize.newton import minimise
 from .grid import Grid, fill
+from .parabolas import fill_by_parabolas
 
 __all__ = ["GridCells"]
 
@@ -67,7 +68,16 @@ class GridCells:
         return int(np.clip(_ZOOM_WORK / work, fewest, _ZOOM_CELLS))
 
     def fill(self, axes: list[Array]) -> Grid:
-        return fill(self, axes, self.progress, self._block)
+        direct = partial(fill, progress=self.progress, block=self._block)
+        # An optimised cell is not precise enough to interpolate, and borrows from its neighbours.
+        grid = None if self.profiled.any() else fill_by_parabolas(self, axes, direct)
+        grid = grid or direct(self, axes)
+        if not np.isfinite(grid.least):
+            raise ValueError(
+                "The posterior is zero in every cell of the grid: the model is undefined there, or "
+                "the bounds or priors exclude it."
+            )
+        return grid
 
     def params(self, values: Array) -> Array:
         """Return the parameter vectors of (cells, axes) values."""

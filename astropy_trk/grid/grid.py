@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -110,8 +111,8 @@ class Grid:
 
 
 def _blocks(shape: tuple[int, ...], size: int) -> Iterator[tuple[slice, ...]]:
-    split = next(i for i in range(len(shape)) if np.prod(shape[i + 1 :]) <= size)
-    step, rest = size // int(np.prod(shape[split + 1 :])), (slice(None),) * (len(shape) - split - 1)
+    split = next(i for i in range(len(shape)) if prod(shape[i + 1 :]) <= size)
+    step, rest = size // prod(shape[split + 1 :]), (slice(None),) * (len(shape) - split - 1)
     for leading in np.ndindex(shape[:split]):
         for start in range(0, shape[split], step):
             yield (*(slice(i, i + 1) for i in leading), slice(start, start + step), *rest)
@@ -130,13 +131,7 @@ def fill(cells: Cells, axes: list[Array], progress: bool, block: int) -> Grid:
                 cost = np.empty(shape) if cost is chi2 else cost
                 cost[index] = np.fmin(chi2[index] + prior, np.inf)
             bar.update(chi2[index].size)
-    grid = Grid(axes, chi2, cost)
-    if not np.isfinite(grid.least):
-        raise ValueError(
-            "The posterior is zero in every cell of the grid: the model is undefined there, or the "
-            "bounds or priors exclude it."
-        )
-    return grid
+    return Grid(axes, chi2, cost)
 
 
 def respaced(axis: Array, low: float, high: float, count: int) -> Array:

@@ -219,10 +219,10 @@ class Likelihood(ABC):
             * np.where(share > 0, share / variance, 0.0)
         )
 
-    def pulls(self, params: Array) -> Array:
+    def pulls(self, params: Array, rows: Array | slice = slice(None)) -> Array:
         """Return each residual from its tangent, in standard deviations."""
         tangent, projection = self.tangents(params)
-        return residual_pulls(tangent.residual, projection, self.scatter(params), self.points)
+        return residual_pulls(tangent.residual, projection, self.scatter(params), self.points, rows)
 
     def leverage(self, params: Array) -> Array:
         """Return the variance that a unit variance of slop on each axis adds to a residual."""

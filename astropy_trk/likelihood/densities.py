@@ -12,6 +12,7 @@ from scipy import special
 
 from .._typing import Array
 from ..data.split_normal import HALF_NORMAL_MEAN
+from .convolution import LEAST_BLUR, NARROWEST, convolved_penalty, mills, tail_rule
 
 __all__ = [
     "Skewed",
@@ -23,20 +24,9 @@ __all__ = [
     "skewed_penalty",
 ]
 
-# Floors on a standardised width and variance, so that a bar of zero needs no case of its own.
-_NARROWEST, _LEAST_BLUR = 1e-12, 1e-13
-# A fall in -2 ln(density) beyond which nothing is left to count.
-_NEGLIGIBLE = 40.0
 _TINY = 1e-100
-# Within this many standard deviations, a Gaussian tail over its density rounds to a few 1e-15.
-_NEAR = 4.0
-# The rows whose corner terms are found at once, so that the temporaries stay in the cache.
-_CORNER_ROWS = 3000
 # Split normals are merged below the first share of the variance, and kept apart above the second.
 _MERGED_SHARE = (0.3, 0.5)
-_TAIL_RULE = np.polynomial.legendre.leggauss(14)
-# Half of a rule, for an even integrand.
-_OWEN_RULE = np.array(np.polynomial.legendre.leggauss(14))[:, 7:]
 _STRETCH_RULE = np.polynomial.hermite_e.hermegauss(5)
 
 
@@ -64,9 +54,9 @@ class Split(NamedTuple):
     def times(self, factor: Any) -> "Split":
         return Split(self.mean * factor, self.variance * (factor * factor))
 
-    def widths(self, side: Array) -> tuple[Array, Array]:
+    def widths(self, side: Any, floor: float = NARROWEST) -> tuple[Array, Array]:
         """Return the width on the given side of the mode, +1 or -1, then that on the other."""
-        middle = np.sqrt(self.variance + (1 - 3 * np.pi / 8) * self.mean**2) + _NARROWEST
+        middle = np.sqrt(self.variance + (1 - 3 * np.pi / 8) * self.mean**2) + floor
         half_gap = side * (self.mean / (2 * HALF_NORMAL_MEAN))
         return middle + half_gap, middle - half_gap
 
@@ -84,17 +74,19 @@ class Skewed(NamedTuple):
     @property
     def blur(self) -> Array:
         """The Gaussian's variance."""
-        return np.maximum(1 - sum(part.variance for part in self.parts), _LEAST_BLUR)
+        return np.maximum(1 - sum(part.variance for part in self.parts), LEAST_BLUR)
 
     def tail_variance(self, side: Array) -> Array:
         """Return the variance of the Gaussian that the tail on the given side tends to."""
         return sum(part.widths(side)[0] ** 2 for part in self.parts) + self.blur
 
 
-def combine_splits(parts: Sequence[Split], mean: Any = None) -> list[tuple[Any, Skewed]]:
-    """Describe a sum of unit variance, as shapes and the weight to give each one's penalty.
+def combine_splits(
+    parts: Sequence[Split], mean: Any = None, total: Any = 1.0
+) -> list[tuple[Any, Skewed]]:
+    """Describe a sum of variance ``total``, as shapes and the weight to give each one's penalty.
 
-    Two parts can be convolved exactly, but merging them is ten times faster, and as good where
+    Two parts can be convolved exactly, but merging them is several times faster, and as good where
     the Gaussian dominates. Of more than two, the most skewed is kept and the others are merged.
     The weights fade from one choice to the next, so that the likelihood has no jumps. ``mean``
     moves the sum away from the sum of the parts' means.
@@ -107,7 +99,8 @@ def combine_splits(parts: Sequence[Split], mean: Any = None) -> list[tuple[Any, 
         return Skewed(mean - sum(part.mean for part in kept), kept)
 
     low, high = _MERGED_SHARE
-    fade = np.fmin(np.fmax((sum(p.variance for p in parts) - low) / (high - low), 0.0), 1.0)
+    share = sum(part.variance for part in parts) / total
+    fade = np.fmin(np.fmax((share - low) / (high - low), 0.0), 1.0)
     exact = fade * fade * (3 - 2 * fade)
     shapes = [(1 - exact, shape(_merge(parts)))] if (exact < 1).any() else []
     if not exact.any():
@@ -116,8 +109,8 @@ def combine_splits(parts: Sequence[Split], mean: Any = None) -> list[tuple[Any, 
         return [*shapes, (exact, shape(*parts))]
     sizes = np.abs(np.broadcast_arrays(*(part.third for part in parts))) + _TINY
     weights = np.fmax(sizes / sizes.max(axis=0) - 0.7, 0.0) ** 2
-    for i, weight in enumerate(weights * (exact / weights.sum(axis=0))):
-        if weight.any():
+    for i, portion in enumerate(weights / weights.sum(axis=0)):
+        if (weight := portion * exact).any():
             shapes.append((weight, shape(parts[i], _merge([*parts[:i], *parts[i + 1 :]]))))
     return shapes
 
@@ -186,13 +179,6 @@ def _average_stretch(function: Callable[[Array], Array], dof: Any, rate: Array) 
     return total / np.sqrt(2 * np.pi)
 
 
-def _tail_rule(start: Array) -> tuple[Array, Array]:
-    """Return nodes and weights, along a new first axis, for a unit Gaussian's tail."""
-    nodes, weights = (part.reshape(-1, *[1] * start.ndim) for part in _TAIL_RULE)
-    half = 0.5 * _NEGLIGIBLE / (np.sqrt(start * start + _NEGLIGIBLE) + start)
-    return start + half * (1 + nodes), half * weights
-
-
 def _log_tail(z: Array, shape: Skewed, nu: Any) -> Array:
     """Return ln of the probability of lying beyond z, on the side away from zero."""
     side = np.copysign(1.0, z)
@@ -204,7 +190,7 @@ def _log_tail(z: Array, shape: Skewed, nu: Any) -> Array:
         least: Any = None
         total: Any = 0.0
         # A node at a time, so that the temporaries stay in the cache.
-        for node, weight in zip(*_tail_rule(start)):
+        for node, weight in zip(*tail_rule(start)):
             term = _gaussian_penalty(side * width * node, shape)
             least = term if least is None else least
             total = total + weight * np.exp(0.5 * (least - term))
@@ -215,100 +201,12 @@ def _log_tail(z: Array, shape: Skewed, nu: Any) -> Array:
     # As a ratio to the symmetric case, in which the errors of the two averages cancel.
     rate = nu + start * start
     skewed = _average_stretch(lambda f: np.exp(gaussian_tail(start * f)), nu, rate)
-    even = _average_stretch(lambda f: _mills(start * f), nu, rate)
+    even = _average_stretch(lambda f: mills(start * f), nu, rate)
     return _log_cdf(-start, nu) + np.log(skewed / even)
 
 
-def _mills(z: Array) -> Array:
-    """Return the Gaussian probability beyond z, over exp(-z**2 / 2)."""
-    # Faster than erfcx, which takes over where the product would lose digits.
-    near = np.minimum(z, _NEAR)
-    ratio = np.asarray(special.ndtr(-near) * np.exp(0.5 * near * near))
-    ratio[z > _NEAR] = 0.5 * special.erfcx(z[z > _NEAR] * np.sqrt(0.5))
-    return ratio
-
-
 def _gaussian_penalty(z: Array, shape: Skewed) -> Array:
-    """Convolve the split normals and the Gaussian, exactly.
-
-    Each choice of halves gives a Gaussian, times the probability that the parts lie in those
-    halves. All are taken relative to the halves on z's own side, so that nothing underflows.
-    """
     z = z - shape.offset
     side = np.copysign(1.0, z)
     widths = [width for part in shape.parts for width in part.widths(side)]
-    convolve = _one_split if len(shape.parts) == 1 else _two_splits
-    square, density = convolve(np.abs(z), shape.blur, *widths)
-    return square - 2 * np.log(density)
-
-
-def _one_split(z: Array, blur: Array, near: Array, far: Array) -> tuple[Array, Array]:
-    variance, slant = near * near + blur, z / np.sqrt(blur)
-    own, other = near / np.sqrt(variance), far / np.sqrt(far * far + blur)
-    edge = own * slant
-    spill = (other * _mills(other * slant) - own * _mills(edge)) * _fall(edge * edge)
-    return z * z / variance, 2 * (own + spill) / (near + far)
-
-
-def _fall(square: Array) -> Array:
-    # exp is many times slower where it underflows.
-    return np.exp(-0.5 * np.minimum(square, 1e3))
-
-
-def _two_splits(z: Array, blur: Array, *widths: Array) -> tuple[Array, Array]:
-    z, blur, a, a_far, b, b_far = np.broadcast_arrays(z, blur, *widths)
-    variance = a * a + b * b + blur
-    square = z * z / variance
-    density = a * b / np.sqrt(variance)
-    # One part on the far side of its mode.
-    for near, far, other in ((a, a_far, b), (b, b_far, a)):
-        rest = other * other + blur
-        slant = z / np.sqrt(rest)
-        own, wrong = near / np.sqrt(variance), far / np.sqrt(far * far + rest)
-        spill = wrong * _mills(wrong * slant) - own * _mills(own * slant)
-        density += other * spill * _fall((own * slant) ** 2)
-    # Both on the far side, which only the Gaussian can make up for.
-    depth = square * (a * a + b * b) / blur
-    rows = np.nonzero((depth < 2 * _NEGLIGIBLE) & (a != a_far) & (b != b_far))
-    for start in range(0, len(rows[0]), _CORNER_ROWS):
-        part = tuple(index[start : start + _CORNER_ROWS] for index in rows)
-        first, second = np.array([a[part], a_far[part]]), np.array([b[part], b_far[part]])
-        corners = _corner(z[part], blur[part], first[:, None], second[None])
-        mixed = corners[0, 0] - corners[0, 1] - corners[1, 0] + corners[1, 1]
-        density[part] += mixed * _fall(depth[part])
-    return square, 4 * density / ((a + a_far) * (b + b_far))
-
-
-def _corner(z: Array, blur: Array, a: Array, b: Array) -> Array:
-    """Return the term for two half normals that point away from z, over exp(-z**2 / 2 blur)."""
-    width, root = np.sqrt(a * a + b * b + blur), np.sqrt(blur)
-    total: Any = 0.0
-    for one, other in ((a, b), (b, a)):
-        height = z * one / (width * np.sqrt(other * other + blur))
-        total = total + _wedge(height, other * width / (one * root))
-    return a * b / width * total
-
-
-def _wedge(height: Array, slope: Array) -> Array:
-    """Return T(h, inf) - T(h, slope) of Owen (1956), over the Gaussian at the wedge's tip.
-
-    That is the integral of h exp(-u**2 / 2) / (h**2 + u**2) / 2 pi, from u = h * slope upwards.
-    """
-    start = height * slope
-    # Swapping h and the start gives the rest of a quadrant, so take the one with the gentle slope.
-    low, high = np.minimum(height, start), np.maximum(height, start)
-    gentle = np.minimum(slope, 1 / slope)
-    close = np.minimum(low, 3.0)
-    square, bend = close * close, gentle * gentle
-    owen = np.zeros(low.shape)
-    for node, weight in _OWEN_RULE.T:
-        owen += np.exp(square * (0.5 - 0.5 * node**2)) / (1 / weight + bend * (node**2 / weight))
-    beyond = _mills(high)
-    wedge = 0.5 * beyond * np.exp(0.5 * square) - owen * gentle / (2 * np.pi)
-    if (far := low > 3).any():
-        # There the difference cancels, but the integrand is smooth.
-        h, nodes, weights = high[far], *_tail_rule(low[far])
-        nodes *= nodes
-        weights *= np.exp(0.5 * (low[far] ** 2 - nodes)) / (h * h + nodes)
-        wedge[far] = weights.sum(axis=0) * h / (2 * np.pi)
-    return np.where(slope > 1, beyond * _mills(low) - wedge, wedge)
+    return convolved_penalty(np.abs(z), shape.blur, *widths)

@@ -1,6 +1,7 @@
 """The density of a residual from a tangent, with skews, limits and heavy tails."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ __all__ = [
     "Scatter",
     "Shapes",
     "limit_sides",
+    "residual_parts",
     "residual_penalty",
     "residual_pulls",
     "standard_penalty",
@@ -78,29 +80,46 @@ def residual_penalty(
         return standard_penalty(z, shapes, scatter.nu, limit_sides(normal, points))
     terms = standard_penalty(z, shapes, scatter.nu)
     if len(censored):
-
-        def pick(value: Any) -> Array:
-            return value if np.shape(value)[-1:] in ((), (1,)) else value.take(censored, -1)
-
-        shapes = [(pick(weight), shape.select(pick)) for weight, shape in shapes]
-        side = pick(limit_sides(normal, points))
-        terms[..., censored] = standard_penalty(pick(z), shapes, scatter.nu, side)
+        side = _take(limit_sides(normal, points), censored)
+        z, shapes = _take(z, censored), _take_shapes(shapes, censored)
+        terms[..., censored] = standard_penalty(z, shapes, scatter.nu, side)
     return terms
 
 
 def residual_pulls(
-    residual: Array, projection: Projection, scatter: Scatter, points: Points
+    residual: Array, projection: Projection, scatter: Scatter, points: Points, rows: Any
 ) -> Array:
-    """Return each residual in standard deviations, of an equally likely Gaussian if skewed."""
+    """Return some residuals in standard deviations, of an equally likely Gaussian if skewed."""
     shapes = _shapes(projection.variance, projection.normal, scatter, points)
-    z = residual / np.sqrt(projection.variance)
-    return _blend(normal_score, z, shapes) if shapes else z
+    z = (residual / np.sqrt(projection.variance))[..., rows]
+    return _blend(normal_score, z, _take_shapes(shapes, rows)) if shapes else z
 
 
 def limit_sides(normal: Sequence[Any], points: Points) -> Any:
     """Return +1 where a row's true residual lies below its measured one, and -1 where above."""
     assert points.limit is not None
     return sum(side * np.copysign(1.0, n) for side, n in zip(points.limit, normal) if side.any())
+
+
+def residual_parts(
+    normal: Sequence[Any], scatter: Scatter, points: Points
+) -> list[tuple[Split, Any]]:
+    """Return the split normals in a residual, each with the factor that it enters by."""
+    parts = []
+    for axis, n in enumerate(normal):
+        shift, factor = (None if a is None else a[axis] for a in (points.shift, points.slop_factor))
+        parts += [
+            (part, n) for part in scatter.skewed_parts(axis, points.variance[axis], shift, factor)
+        ]
+    return parts
+
+
+def _take(value: Any, rows: Any) -> Any:
+    return value if np.shape(value)[-1:] in ((), (1,)) else value[..., rows]
+
+
+def _take_shapes(shapes: Shapes, rows: Any) -> Shapes:
+    return [(_take(w, rows), shape.select(partial(_take, rows=rows))) for w, shape in shapes]
 
 
 def _blend(function: Callable[..., Array], z: Array, shapes: Shapes, *more: Any) -> Array:
@@ -124,12 +143,7 @@ def _shapes(variance: Array, normal: Sequence[Any], scatter: Scatter, points: Po
     """Describe the standardised residual's asymmetry."""
     if points.shift is None and scatter.asymmetry is None:
         return []
-    parts = []
-    for axis, n in enumerate(normal):
-        shift, factor = (None if a is None else a[axis] for a in (points.shift, points.slop_factor))
-        parts += [
-            (part, n) for part in scatter.skewed_parts(axis, points.variance[axis], shift, factor)
-        ]
+    parts = residual_parts(normal, scatter, points)
     if not parts:
         return []
     mean = None

@@ -115,7 +115,7 @@ class MarginalLikelihood(SharedLikelihood):
     def positions(self, params: Array) -> Array:
         return np.concatenate([own.positions(p) for p, own in self._corrected(params)], axis=1)
 
-    def pulls(self, params: Array) -> Array:
+    def pulls(self, params: Array, rows: Array | slice = slice(None)) -> Array:
         """Return the pulls made independent, each staying as near to its own row's as can be."""
         loadings, found = self._loadings, []
         for vector in params[:, None]:
@@ -132,7 +132,7 @@ class MarginalLikelihood(SharedLikelihood):
             pulls = own.pulls(vector)[0]
             raw = np.nan_to_num(pulls) + (lever * loadings.along(numbers)[:, 0]).sum(axis=0)
             found.append(whiten(loadings, lever, raw) + 0 * pulls)
-        return np.array(found)
+        return np.array(found)[:, rows]
 
     def numbers(self, params: Array) -> tuple[Array, Array]:
         count = sum(len(places) for _, places in self.sharing.places)

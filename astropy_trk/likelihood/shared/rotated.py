@@ -78,10 +78,9 @@ class RotatedLikelihood(SharedLikelihood):
     def positions(self, params: Array) -> Array:
         return self.inner.positions(params)
 
-    def pulls(self, params: Array) -> Array:
-        return (self._residuals(params) / np.sqrt(self._variances(params))) @ self.sharing.rotation[
-            1
-        ].T
+    def pulls(self, params: Array, rows: Array | slice = slice(None)) -> Array:
+        rotated = self._residuals(params) / np.sqrt(self._variances(params))
+        return rotated @ self.sharing.rotation[1][rows].T
 
     def numbers(self, params: Array) -> tuple[Array, Array]:
         loadings, variances = self._rotated(self.sharing.output_loadings.T), self._variances(params)

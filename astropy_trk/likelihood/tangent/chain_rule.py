@@ -13,11 +13,16 @@ from ..._differences import STEP, Derivatives, differentiate
 from ..._typing import Array
 from ...data.points import Points
 from ..base import Likelihood
+from ..densities import Split
 from ..ellipse import Ellipse, Projection, Tangent
-from ..residuals import Scatter, residual_penalty
+from ..residuals import Scatter, residual_parts, residual_penalty
+from ..skewed_derivatives import skewed_derivatives
 from .terms import Term
 
 __all__ = ["Sensitivity", "Sums", "combination", "term_derivatives", "through_plane"]
+
+# The squared mean of a split normal over its variance, when its widths differ twentyfold.
+_ONE_SIDED = 1.52
 
 
 @dataclass
@@ -187,7 +192,8 @@ def _awkward(
 ) -> tuple[Array, Array]:
     """Add the derivatives of a density that is not Gaussian, but for the first by V.
 
-    It is differenced in the few variables that it reads. Returns the terms and that derivative.
+    Unless it is only skewed, it is differenced in the few variables that it reads. Returns the
+    terms and that derivative.
     """
     variance, last = projection.variance + 0 * residual, points.n_axes - 1
     # Each has its key, value, step and Jacobian.
@@ -196,6 +202,7 @@ def _awkward(
         ("V", variance, STEP * variance, d_variance),
     ]
     lower: list[Any] = [-np.inf, 0.0]
+    is_skewed = False
     for axis, n in enumerate(projection.normal):
         lopsided = scatter.asymmetry is not None and (
             scatter.asymmetry[axis].any() or moved.asymmetry[axis] is not None
@@ -206,6 +213,7 @@ def _awkward(
         if skewed:
             # The Gaussian part is what the split normals leave of V, and must not go negative.
             lower[1] = variance * (1 + 5 * STEP)
+            is_skewed = True
         if skewed and axis < last and projection.direction[axis] is not None:
             size = np.sqrt(variance * np.abs(n / projection.direction[axis]))
             local.append(
@@ -227,7 +235,7 @@ def _awkward(
     keys, values, steps, jacobians = zip(*local[:2], *(v for v in local[2:] if v[3] is not None))
     lower += [0.0 if key[0] == "slop" else -np.inf for key in keys[2:]]
 
-    def penalty(variables: list[Array]) -> Array:
+    def vary(variables: list[Array]) -> tuple[list[Any], Scatter]:
         at = dict(zip(keys, variables))
 
         def per_axis(name: str, given: Any) -> Any:
@@ -237,15 +245,38 @@ def _awkward(
         varied = Scatter(
             per_axis("slop", scatter.variances), per_axis("asymmetry", scatter.asymmetry), nu
         )
-        return residual_penalty(at["r"], at["V"], per_axis("n", projection.normal), varied, points)
+        return per_axis("n", projection.normal), varied
 
-    terms, first, second = differentiate(penalty, values, steps, lower)
+    def penalty(at: list[Array]) -> Array:
+        return residual_penalty(at[0], at[1], *vary(at), points)
+
+    def parts(at: list[Array]) -> list[Split]:
+        return [part.times(n) for part, n in residual_parts(*vary(at), points)]
+
+    is_plain = scatter.nu is None and not (len(points.censored) or points.cross)
+    if is_plain and points.shift is not None:
+        # A bar of nearly zero makes a wall, which exact derivatives do not see coming.
+        is_plain = not (points.shift**2 > _ONE_SIDED * points.variance).any()
+    if is_skewed and is_plain and _are_clear_of_zero(keys, values, steps, variance):
+        own = [STEP * np.abs(x) if k[0] == "n" else s for k, x, s in zip(keys, values, steps)]
+        terms, first, second = skewed_derivatives(parts, values, own)
+    else:
+        terms, first, second = differentiate(penalty, values, steps, lower)
     for i, jacobian in enumerate(jacobians):
         if keys[i] != "V":
             sums.first(first[i], jacobian)
         for j in range(i + 1):
             sums.second(second[i, j] * (1 if i == j else 2), jacobian, jacobians[j])
     return terms, first[1]
+
+
+def _are_clear_of_zero(keys: Any, values: Any, steps: Any, variance: Array) -> bool:
+    """Whether no slope or slop nearly vanishes, where a split normal's widths are not smooth."""
+    return all(
+        (np.abs(value) > (0.1 * step if key[0] == "n" else STEP**2 * variance)).all()
+        for key, value, step in zip(keys, values, steps)
+        if key[0] in ("n", "slop")
+    )
 
 
 def through_plane(local: Derivatives, chain: Derivatives) -> Derivatives:
