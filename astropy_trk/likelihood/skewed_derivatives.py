@@ -11,10 +11,28 @@ import numpy as np
 
 from .._differences import Derivatives, differentiate_each
 from .._typing import Array
+from ..data.points import Points
 from .convolution import LEAST_BLUR, NARROWEST, convolved_derivatives
 from .densities import Split, combine_splits
+from .residuals import Scatter
 
-__all__ = ["skewed_derivatives"]
+__all__ = ["is_smoothly_skewed", "skewed_derivatives"]
+
+# The squared mean of a split normal over its variance, when its widths differ twentyfold.
+_ONE_SIDED = 1.52
+# The least share of the variance that a lopsided slop may have.
+_LEAST_SLOP = 1e-8
+
+
+def is_smoothly_skewed(points: Points, scatter: Scatter, slops: list[Array], variance: Any) -> bool:
+    """Whether `skewed_derivatives` applies, given the lopsided slops that are varied."""
+    if scatter.nu is not None or points.cross or (points.limit is not None and points.limit.any()):
+        return False
+    # A bar of nearly zero makes a wall, which exact derivatives do not see coming.
+    if points.shift is not None and (points.shift**2 > _ONE_SIDED * points.variance).any():
+        return False
+    # A width goes as the root of its slop, which is infinitely steep at zero.
+    return all((slop > _LEAST_SLOP * variance).all() for slop in slops)
 
 
 def skewed_derivatives(

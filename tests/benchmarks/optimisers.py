@@ -236,7 +236,8 @@ def awkward():
             features |= {"slop in y": ({"slop": "y"}, {}), "fixed scale": ({"scale": 1.0}, {})}
         for feature, (options, more) in features.items():
             fit = partial(Tangent(**options), truth, **{**data, **more})
-            yield race(f"{name}, {feature}", size, fit, "the plain fit", plain, 1 / 3)
+            target = 1 / 5 if feature.startswith("asymmetric") else 1 / 3
+            yield race(f"{name}, {feature}", size, fit, "the plain fit", plain, target)
 
 
 def planes():

@@ -40,7 +40,7 @@ def grids():
         return np.sum(((y - np.tan(p[0]) * x - p[1]) / y_err) ** 2)
 
     one_liner = seconds(broadcast)[0]
-    yield race("grid, 1e6 cells", 10, classroom(1000), "numpy broadcast", one_liner, 2)
+    yield race("grid, 1e6 cells", 10, classroom(1000), "numpy broadcast", one_liner, 5)
     brute = partial(optimize.brute, chi2, ((0, np.pi), (-5, 5)), Ns=1000, finish=None)
     yield race("grid, 1e6 cells", 10, classroom(1000), "scipy brute", brute, 100)
     yield race("grid, 1e8 cells", 10, classroom(10_000), "100 x broadcast", 100 * one_liner)
@@ -49,7 +49,7 @@ def grids():
     yield race("grid, 1e6 cells", 10_000, many, "1000 x broadcast", 1000 * one_liner)
     data = simulate(LINE, 1000, slop=(0, 0))
     many = partial(classroom(1000, data["x"], data["y"], data["y_err"]), x_err=data["x_err"])
-    yield race("grid, 1e6 cells, x errors", 1000, many, "100 x broadcast", 100 * one_liner)
+    yield race("grid, 1e6 cells, x errors", 1000, many, "100 x broadcast", 100 * one_liner, 50)
     truth = CURVES["sine"]
     data = simulate(truth, 100, errors=(0, 0.15), slop=(0, 0))
     fit = partial(Chi2GridFitter(progress=False), start_for(truth), **data)
@@ -59,6 +59,7 @@ def grids():
         fit,
         "the optimiser",
         partial(TRKFitter(slop="none"), truth, **data),
+        1 / 50,
     )
 
 

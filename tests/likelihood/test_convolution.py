@@ -9,6 +9,7 @@ from scipy import special
 from astropy_trk import TRKFitter
 from astropy_trk._differences import differentiate
 from astropy_trk.likelihood.convolution import convolved_derivatives, convolved_penalty, mills
+from astropy_trk.likelihood.integral import kernel
 from astropy_trk.likelihood.tangent import chain_rule
 
 
@@ -46,12 +47,19 @@ def test_derivatives_match_differences_far_into_the_tails(count, blur):
 
 
 @pytest.mark.filterwarnings("ignore::astropy.utils.exceptions.AstropyUserWarning")
-@pytest.mark.parametrize("model", [models.Linear1D(1.5, 1), models.Polynomial1D(2, c1=1, c2=0.3)])
+@pytest.mark.parametrize(
+    "model, method",
+    [
+        (models.Linear1D(1.5, 1), "tangent"),
+        (models.Polynomial1D(2, c1=1, c2=0.3), "tangent"),
+        (models.Polynomial1D(2, c1=1, c2=0.3), "integral"),
+    ],
+)
 @pytest.mark.parametrize(
     "axes, slop",
     [("y", "both"), ("xy", "both"), ("xy", "none"), ("", "asymmetric"), ("xy", "asymmetric")],
 )
-def test_a_fit_is_that_of_differenced_densities(axes, slop, model, monkeypatch):
+def test_a_fit_is_that_of_differenced_densities(axes, slop, model, method, monkeypatch):
     random = np.random.default_rng(5)
     x, errors = random.normal(size=150), random.uniform(0.05, 0.2, (2, 2, 150))
     errors[0, :, :5] = 0.0
@@ -60,12 +68,13 @@ def test_a_fit_is_that_of_differenced_densities(axes, slop, model, monkeypatch):
     bars = {f"{n}_err": tuple(e) if n in axes else e[0] for n, e in zip("xy", errors)}
 
     def fit():
-        fitter = TRKFitter(method="tangent", **({} if slop == "both" else {"slop": slop}))
+        fitter = TRKFitter(method=method, **({} if slop == "both" else {"slop": slop}))
         fitter(model, x, y, **bars)
         return fitter.result.record
 
     fast = fit()
-    monkeypatch.setattr(chain_rule, "_are_clear_of_zero", lambda *_: False)
+    for module in (chain_rule, kernel):
+        monkeypatch.setattr(module, "is_smoothly_skewed", lambda *_: False)
     slow = fit()
     known = slow.stds > 0
     assert np.abs((fast.values - slow.values)[known] / slow.stds[known]).max() < 0.01

@@ -8,8 +8,9 @@ import numpy as np
 from ..._differences import STEP, differentiate
 from ..._typing import Array
 from ...data.points import Points
-from ..densities import combine_splits
+from ..densities import Split, combine_splits
 from ..residuals import Scatter, standard_penalty
+from ..skewed_derivatives import is_smoothly_skewed, skewed_derivatives
 
 __all__ = ["Kernel", "invert"]
 
@@ -128,6 +129,9 @@ class Kernel(NamedTuple):
     ) -> tuple[Any, dict]:
         """Return the exponent's first derivatives, and its second by pairs (i, j) with j <= i."""
         pairs = [(i, j) for i in range(len(variables)) for j in range(i + 1)]
+        is_coupled = self.points.cross or self.scatter.nu is not None or self.limited is not None
+        if not (self.is_gaussian or is_coupled):
+            return self._by_axis(offsets, variables)
         if not self.is_gaussian or self.limited is not None:
             first, second = self._differences(offsets, variables)
             return first, {pair: second[pair] for pair in pairs}
@@ -161,6 +165,52 @@ class Kernel(NamedTuple):
                     entry * self._factor(i) * self._factor(j)
                 )
         return gradient, hessian
+
+    def _by_axis(self, offsets: Mapping[int, Array], variables: list[Variable]) -> tuple[Any, dict]:
+        """Return the derivatives of independent axes, each of which has its own variables."""
+        gradient, hessian = {}, {}
+        for axis in {axis for _, axis in variables}:
+            places = [i for i, (_, own) in enumerate(variables) if own == axis]
+            alone, own = self._replace(axes=[axis]), [variables[i] for i in places]
+            first, second = alone._skewed(offsets[axis], own) or alone._differences(offsets, own)
+            for i, place in enumerate(places):
+                gradient[place] = first[i]
+                hessian |= {(place, places[j]): second[i][j] for j in range(i + 1)}
+        return [gradient[i] for i in range(len(variables))], hessian
+
+    def _skewed(self, offset: Array, variables: list[Variable]) -> tuple[Any, Any] | None:
+        """Return the derivatives on a kernel's only axis, if it is skewed and they can be exact."""
+        (axis,), points, scatter = self.axes, self.points, self.scatter
+        shift, factor = None if points.shift is None else points.shift[axis], self._factor(axis)
+        offset, variance = np.atleast_2d(offset), self.covariance()[axis, axis]
+        is_lopsided = scatter.asymmetry is not None and (
+            ("asymmetry", axis) in variables or np.any(scatter.asymmetry[axis])
+        )
+        shape = [scatter.variances[axis], (scatter.asymmetry or [])[axis]] if is_lopsided else []
+        is_skewed = is_lopsided or (shift is not None and shift.any())
+        if not (is_skewed and is_smoothly_skewed(points, scatter, shape[:1], variance)):
+            return None
+
+        def parts(at: list[Array]) -> list[Split]:
+            own = Scatter([at[2]], [at[3]], None) if is_lopsided else Scatter([], None, None)
+            return own.skewed_parts(0, points.variance[axis], shift, factor)
+
+        values = [offset, variance + 0 * offset, *shape]
+        steps = [STEP * size for size in (1.0, variance, *shape[:1], 1.0)][: len(values)]
+        _, first, second = skewed_derivatives(parts, values, steps)
+        first[1] += 1 / variance
+        second[1, 1] -= 1 / variance**2
+
+        def along(kind: str, by: Any) -> Any:
+            if kind == "slop":
+                return by[1] * factor + by[2] if is_lopsided else by[1] * factor
+            return -by[0] if kind == "height" else by[3]
+
+        rows = [along(kind, second) for kind, _ in variables]
+        return (
+            [along(kind, first) for kind, _ in variables],
+            [[along(kind, row) for kind, _ in variables] for row in rows],
+        )
 
     def _differences(
         self, offsets: Mapping[int, Array], variables: list[Variable]

@@ -16,13 +16,10 @@ from ..base import Likelihood
 from ..densities import Split
 from ..ellipse import Ellipse, Projection, Tangent
 from ..residuals import Scatter, residual_parts, residual_penalty
-from ..skewed_derivatives import skewed_derivatives
+from ..skewed_derivatives import is_smoothly_skewed, skewed_derivatives
 from .terms import Term
 
 __all__ = ["Sensitivity", "Sums", "combination", "term_derivatives", "through_plane"]
-
-# The squared mean of a split normal over its variance, when its widths differ twentyfold.
-_ONE_SIDED = 1.52
 
 
 @dataclass
@@ -253,11 +250,10 @@ def _awkward(
     def parts(at: list[Array]) -> list[Split]:
         return [part.times(n) for part, n in residual_parts(*vary(at), points)]
 
-    is_plain = scatter.nu is None and not (len(points.censored) or points.cross)
-    if is_plain and points.shift is not None:
-        # A bar of nearly zero makes a wall, which exact derivatives do not see coming.
-        is_plain = not (points.shift**2 > _ONE_SIDED * points.variance).any()
-    if is_skewed and is_plain and _are_clear_of_zero(keys, values, steps, variance):
+    # A slope of nearly zero puts a kink in the widths, which go as its size.
+    level = any((np.abs(x) < 0.1 * s).any() for k, x, s in zip(keys, values, steps) if k[0] == "n")
+    slops = [x for key, x in zip(keys, values) if key[0] == "slop"]
+    if is_skewed and not level and is_smoothly_skewed(points, scatter, slops, variance):
         own = [STEP * np.abs(x) if k[0] == "n" else s for k, x, s in zip(keys, values, steps)]
         terms, first, second = skewed_derivatives(parts, values, own)
     else:
@@ -268,15 +264,6 @@ def _awkward(
         for j in range(i + 1):
             sums.second(second[i, j] * (1 if i == j else 2), jacobian, jacobians[j])
     return terms, first[1]
-
-
-def _are_clear_of_zero(keys: Any, values: Any, steps: Any, variance: Array) -> bool:
-    """Whether no slope or slop nearly vanishes, where a split normal's widths are not smooth."""
-    return all(
-        (np.abs(value) > (0.1 * step if key[0] == "n" else STEP**2 * variance)).all()
-        for key, value, step in zip(keys, values, steps)
-        if key[0] in ("n", "slop")
-    )
 
 
 def through_plane(local: Derivatives, chain: Derivatives) -> Derivatives:
