@@ -168,7 +168,8 @@ class Kernel(NamedTuple):
 
     def _by_axis(self, offsets: Mapping[int, Array], variables: list[Variable]) -> tuple[Any, dict]:
         """Return the derivatives of independent axes, each of which has its own variables."""
-        gradient, hessian = {}, {}
+        gradient: dict[int, Array] = {}
+        hessian: dict[tuple[int, int], Array] = {}
         for axis in {axis for _, axis in variables}:
             places = [i for i, (_, own) in enumerate(variables) if own == axis]
             alone, own = self._replace(axes=[axis]), [variables[i] for i in places]
