@@ -2,7 +2,11 @@
 
 import doctest
 import os
+import sys
 from importlib.metadata import version as installed_version
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent / "_ext"))
 
 project = "astropy_trk"
 author = "The astropy_trk developers"
@@ -10,10 +14,15 @@ copyright = author
 version = release = installed_version(project)
 
 extensions = [
+    "gallery",
     "matplotlib.sphinxext.plot_directive",
     "numpydoc",
     "sphinx.ext.intersphinx",
+    "sphinx.ext.mathjax",
+    # It copies MathJax into the built pages, which would otherwise fetch it from the web.
+    "sphinx-mathjax-offline",
     "sphinx_automodapi.automodapi",
+    "sphinx_copybutton",
 ]
 exclude_patterns = ["_build"]
 default_role = "py:obj"
@@ -46,13 +55,24 @@ plot_apply_rcparams = True
 for flag in ("FLOAT_CMP", "IGNORE_OUTPUT", "IGNORE_WARNINGS"):
     doctest.register_optionflag(flag)
 
-html_theme = "alabaster"
+# A block that has prompts is copied without them, and without its output.
+copybutton_prompt_text = r">>> ?|\.\.\. |\$ "
+copybutton_prompt_is_regexp = True
+copybutton_line_continuation_character = "\\"
+
+html_theme = "pydata_sphinx_theme"
 html_title = project
+html_static_path = ["_static"]
+html_css_files = ["manual.css"]
+html_show_sourcelink = False
+templates_path = ["_templates"]
+# The pages are too many for the header, so the sidebar lists them all.
+html_sidebars = {"**": ["all-pages"]}
 html_theme_options = {
-    "description": "Fit any astropy model to data with errors on every axis and intrinsic scatter",
-    "page_width": "1240px",
-    "sidebar_width": "240px",
-    "code_font_size": "0.8em",
+    "navbar_center": [],
+    "secondary_sidebar_items": {"**": ["page-toc"], "index": []},
+    "footer_start": ["copyright"],
+    "footer_end": [],
 }
 
 
@@ -61,5 +81,13 @@ def _as_plain_text(app, env, node, text):
     return text if node["reftarget"].startswith("astropy:") else None
 
 
+def _plot_in_build_folder(app, config):
+    """Keep the files that the examples write out of the source tree."""
+    folder = Path(app.doctreedir) / "examples"
+    folder.mkdir(parents=True, exist_ok=True)
+    config.plot_working_directory = str(folder)
+
+
 def setup(app):
+    app.connect("config-inited", _plot_in_build_folder)
     app.connect("missing-reference", _as_plain_text, priority=900)
