@@ -3,6 +3,8 @@
 Each line holds a page, the number of one of its figures counted from 1, and a caption.
 """
 
+from pathlib import Path
+
 from docutils import nodes
 from sphinx.util import logging
 from sphinx.util.docutils import SphinxDirective
@@ -21,12 +23,19 @@ class Gallery(SphinxDirective):
         return [gallery(cards=[line.split(maxsplit=2) for line in self.content if line])]
 
 
+def _figures(env, page):
+    """Return a page's figures. The plot directive repeats each for formats other than HTML."""
+    figures = {}
+    for image in env.get_doctree(page).findall(nodes.image):
+        figures.setdefault(Path(image["uri"]).stem, image)
+    return list(figures.values())
+
+
 def _add_thumbnails(app, doctree, docname):
     for node in list(doctree.findall(gallery)):
         grid = nodes.container(classes=["gallery"])
         for page, number, caption in node["cards"]:
-            is_known = page in app.env.found_docs
-            figures = list(app.env.get_doctree(page).findall(nodes.image)) if is_known else []
+            figures = _figures(app.env, page) if page in app.env.found_docs else []
             if not 1 <= int(number) <= len(figures):
                 logger.warning("The page %s has no figure %s.", page, number, location=docname)
                 continue
