@@ -3,6 +3,7 @@
 import os
 import time
 from functools import partial
+from unittest import mock
 
 import emcee
 import numpy as np
@@ -15,6 +16,7 @@ from scipy import optimize, stats
 from astropy_trk import BayesianSampler, Chi2GridFitter, TRKFitter
 from astropy_trk.datasets import tully_fisher
 from astropy_trk.models import AngleLine1D
+from astropy_trk.sampling import driver
 
 ESS = 4000
 
@@ -40,7 +42,7 @@ def grids():
         return np.sum(((y - np.tan(p[0]) * x - p[1]) / y_err) ** 2)
 
     one_liner = seconds(broadcast)[0]
-    yield race("grid, 1e6 cells", 10, classroom(1000), "numpy broadcast", one_liner, 2)
+    yield race("grid, 1e6 cells", 10, classroom(1000), "numpy broadcast", one_liner, 5)
     brute = partial(optimize.brute, chi2, ((0, np.pi), (-5, 5)), Ns=1000, finish=None)
     yield race("grid, 1e6 cells", 10, classroom(1000), "scipy brute", brute, 100)
     yield race("grid, 1e8 cells", 10, classroom(10_000), "100 x broadcast", 100 * one_liner)
@@ -49,7 +51,7 @@ def grids():
     yield race("grid, 1e6 cells", 10_000, many, "1000 x broadcast", 1000 * one_liner)
     data = simulate(LINE, 1000, slop=(0, 0))
     many = partial(classroom(1000, data["x"], data["y"], data["y_err"]), x_err=data["x_err"])
-    yield race("grid, 1e6 cells, x errors", 1000, many, "100 x broadcast", 100 * one_liner)
+    yield race("grid, 1e6 cells, x errors", 1000, many, "100 x broadcast", 100 * one_liner, 50)
     truth = CURVES["sine"]
     data = simulate(truth, 100, errors=(0, 0.15), slop=(0, 0))
     fit = partial(Chi2GridFitter(progress=False), start_for(truth), **data)
@@ -59,6 +61,7 @@ def grids():
         fit,
         "the optimiser",
         partial(TRKFitter(slop="none"), truth, **data),
+        1 / 50,
     )
 
 
@@ -89,7 +92,7 @@ def samplers():
         plain = ESS * plain_emcee(
             trk_posterior(data, result.scale), result.parameters["value"].data, steps
         )
-        yield Row("line, tangent, sampled", size, ours, memory, "plain emcee", plain, 10)
+        yield Row("line, tangent, sampled", size, ours, memory, "plain emcee", plain, 25)
         yield Row(
             "line, tangent, sampled",
             size,
@@ -101,23 +104,26 @@ def samplers():
         )
         ours, memory, _ = sampled(Linear1D(), data, seeds=1, ess=50_000, method="tangent")
         yield Row(
-            "line, tangent, sampled to ess=50,000", size, ours, memory, "plain emcee", plain, 20
+            "line, tangent, sampled to ess=50,000", size, ours, memory, "plain emcee", plain, 25
         )
         if size != 1000:
             ours, memory, result = sampled(Linear1D(), data, statistic="population", n_gaussians=1)
             plain = ESS * plain_emcee(
                 population_posterior(data), result.parameters["value"].data, steps
             )
-            yield Row("line, population, sampled", size, ours, memory, "plain emcee", plain, 10)
+            yield Row("line, population, sampled", size, ours, memory, "plain emcee", plain, 25)
 
 
 def curve_samplers():
     for name in ("cubic", "Gaussian on a slope"):
         start, data = start_for(CURVES[name]), simulate(CURVES[name], 100)
         for label, method in (("default", "auto"), ("tangent", "tangent")):
-            fit = seconds(partial(TRKFitter(method=method), start, **data))[0]
-            ours = sampled(start, data, seeds=1, method=method)[:2]
-            yield Row(f"{name}, {label}, sampled", 100, *ours, "the optimiser", fit)
+            with mock.patch.object(driver, "run_chains", wraps=driver.run_chains) as spy:
+                ours = sampled(start, data, method=method)[:2]
+            # The peer gets the very function that we sample, in our well-conditioned coordinates.
+            log_posterior, _, proposal, _ = spy.call_args.args
+            plain = ESS * plain_emcee(log_posterior, proposal.means[0], 3000)
+            yield Row(f"{name}, {label}, sampled", 100, *ours, "emcee on our posterior", plain, 10)
     if "ASTROPY_TRK_DATA" in os.environ:
         # With a flat prior on the steep arm's slope, the posterior is improper.
         data, priors = bump_table(), {"slope_1": stats.uniform(0, 30)}
