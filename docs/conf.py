@@ -39,6 +39,7 @@ if os.environ.get("ASTROPY_TRK_INTERSPHINX"):
     }
 
 numpydoc_show_class_members = False
+toc_object_entries_show_parents = "hide"
 automodapi_toctreedirnm = "api"
 # Inheritance diagrams need Graphviz.
 automodapi_inheritance_diagram = False
