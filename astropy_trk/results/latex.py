@@ -39,7 +39,7 @@ _SIGNS = "ßøØæÆœŒłŁı°±×µ²³·"
 _ACCENTED = "[A-Za-z][\u0300-\u0304\u0306-\u0308\u030a-\u030c\u0327]"
 _SYMBOLS = {
     "slope": "m",
-    "intercept": "b",
+    "intercept": "c",
     "amplitude": "A",
     "mean": r"\mu",
     "stddev": r"\sigma",
