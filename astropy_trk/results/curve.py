@@ -57,7 +57,11 @@ class FittedCurve:
         name, unit = data.names[axis], data.as_given.units[axis]
         values, own, mask = read_column(name, given)
         if own is not None and not isinstance(own, u.UnrecognizedUnit):
-            values = np.asarray(own.to(unit or u.dimensionless_unscaled, values, u.spectral()))
+            unit = unit or u.dimensionless_unscaled
+            if not own.is_equivalent(unit, u.spectral()):
+                fitted = str(unit) or "bare numbers"
+                raise u.UnitConversionError(f"{name} is in {own}, but was fitted in {fitted}.")
+            values = np.asarray(own.to(unit, values, u.spectral()))
         values = values if mask is None else np.where(mask, np.nan, values)
         if axis in data.log_axes and (values <= 0).any():
             raise ValueError(f"This fit is in the logarithm of {name}, which must be positive.")

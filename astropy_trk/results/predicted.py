@@ -1,20 +1,25 @@
 """The tables of `FitResult.predict` and `FitResult.predict_x`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import interpolate, ndimage, special
 
 from .._typing import Array
 from ..data.columns import read_difference
 from ..data.dataset import Dataset
 from ..data.logarithms import LN10
 from .curve import FittedCurve
-from .prediction import Predictor
+from .prediction import DRAWS, Predictor
 from .tables import column
 
 __all__ = ["input_columns", "levels_of", "output_columns", "probability"]
+
+# Many rows are interpolated on a table with this many positions and errors, wherever one that is
+# half as fine is already good to this share of an interval's width.
+_POSITIONS, _ERRORS, _TOLERANCE = 257, 17, 0.02
+_MOST_SIGMA = 3
 
 
 def probability(sigma: float) -> float:
@@ -26,7 +31,11 @@ def probability(sigma: float) -> float:
 
 def levels_of(sigma: float) -> Array:
     """Return the cumulative probabilities of an interval's lower end, middle and upper end."""
-    return 0.5 + np.array([-0.5, 0.0, 0.5]) * probability(sigma)
+    if (mass := probability(sigma)) > probability(_MOST_SIGMA):
+        raise ValueError(
+            f"sigma must be at most {_MOST_SIGMA}, since predictions rest on {DRAWS} draws."
+        )
+    return 0.5 + np.array([-0.5, 0.0, 0.5]) * mass
 
 
 def output_columns(
@@ -43,19 +52,24 @@ def output_columns(
         ]
         widths = np.array(np.broadcast_arrays(*own))
         at = np.broadcast_to(at, widths.shape)
-    heights, stds = curve.heights(at)[0], curve.stds(at)
+    predictor, heights = Predictor(curve), curve.heights(at)[0]
+
+    def each(function: Callable[..., Array], errors: Array | None = None) -> Array:
+        return _by_rows(function, at, errors) if curve.is_pointwise else function(at, errors)
+
+    ends: dict[str, Array] = {}
+    output, slop = data.names[-1], each(lambda x, _: np.outer([-1, 1], curve.slop(x)))[1]
+    if curve.is_sampled:
+        stds = each(lambda x, _: np.outer([-1, 1], curve.stds(x)))[1]
+        ends[f"{output}_lower"], ends[f"{output}_upper"] = each(lambda x, _: curve.band(x, sigma))
+    else:
+        stds = curve.stds(at)
     values = [data.in_given_units(axis, own) for axis, own in enumerate([*at, heights])]
     columns = {name: column(v, unit) for name, v, unit in zip(data.names, values, given.units)}
-    output = data.names[-1]
     linear = stds * LN10 * values[-1] if len(at) in data.log_axes else stds
     columns[f"{output}_std"] = column(linear, given.width_units[-1])
-    columns["slop"] = column(curve.slop(at), data.width_units[-1])
-    ends = (
-        dict(zip((f"{output}_lower", f"{output}_upper"), curve.band(at, sigma)))
-        if curve.is_sampled
-        else {}
-    )
-    lower, middle, upper = Predictor(curve).outputs(at, widths, levels)
+    columns["slop"] = column(slop, data.width_units[-1])
+    lower, middle, upper = each(lambda x, e: predictor.outputs(x, e, levels), widths)
     ends |= {"predictive_lower": lower, "predictive_upper": upper, "predictive_median": middle}
     return columns | {
         n: column(data.in_given_units(-1, v), given.units[-1]) for n, v in ends.items()
@@ -70,13 +84,51 @@ def input_columns(
     levels, at = levels_of(sigma), curve.read_axis(1, outputs).ravel()
     widths = _read_errors(data, 1, 0.0 if errors is None else errors, at)
     at, units = np.broadcast_to(at, widths.shape), data.as_given.units
-    lower, middle, upper = data.in_given_units(0, Predictor(curve).inputs(at, widths, levels))
+    predictor = Predictor(curve)
+    ends = _by_rows(lambda y, e: predictor.inputs(y[0], e[0], levels), at[None], widths[None])
+    lower, middle, upper = data.in_given_units(0, ends)
     return {
         "y": column(data.in_given_units(1, at), units[1]),
         "x": column(middle, units[0]),
         "predictive_lower": column(lower, units[0]),
         "predictive_upper": column(upper, units[0]),
     }
+
+
+def _by_rows(function: Callable[..., Array], at: Array, errors: Array | None) -> Array:
+    """Return a function's ordered (ends, M) values, or NaN for rows that are not finite."""
+    given = at if errors is None else np.vstack([at, errors])
+    left, known = np.isfinite(given).all(axis=0), None
+
+    def evaluate(rows: Array) -> Array:
+        return function(rows[: len(at)], None if errors is None else rows[len(at) :])
+
+    is_varied = left.any() and np.ptp(given[1:, left], axis=1).any()
+    if len(at) == 1 and left.sum() > 4 * _POSITIONS * (_ERRORS if is_varied else 1):
+        known = _interpolated(evaluate, np.where(left, given, given[:, left][:, :1]))
+        known[:, ~left] = np.nan
+        left &= np.isnan(known).any(axis=0)
+    exact = evaluate(given[:, left])
+    found = np.full((len(exact), len(left)), np.nan) if known is None else known
+    found[:, left] = exact
+    return found
+
+
+def _interpolated(function: Callable[[Array], Array], given: Array) -> Array:
+    """Interpolate in the position and any errors. That gives NaN where a table is too coarse."""
+    axes = [np.unique(np.quantile(given[0], np.linspace(0, 1, _POSITIONS), method="nearest"))]
+    for errors in given[1:]:
+        usual = errors.mean() or 1.0
+        nodes = np.geomspace(errors.min() + usual, errors.max() + usual, _ERRORS) - usual
+        axes.append(np.unique(nodes.clip(errors.min(), errors.max())))
+    mesh = np.array(np.meshgrid(*axes, indexing="ij"))
+    table = function(mesh.reshape(len(axes), -1)).T.reshape(*mesh.shape[1:], -1)
+    settings: dict[str, Any] = {"bounds_error": False, "fill_value": None}
+    halved = table[(slice(None, None, 2),) * len(axes)]
+    rough = interpolate.interpn([own[::2] for own in axes], halved, tuple(mesh), **settings)
+    is_good = np.abs(rough - table).max(axis=-1) <= _TOLERANCE * np.ptp(table, axis=-1)
+    table[ndimage.maximum_filter(~is_good, (7, 3)[: len(axes)])] = np.nan
+    return interpolate.interpn(axes, table, given.T, **settings).T
 
 
 def _read_errors(data: Dataset, axis: int, errors: Any, at: Array) -> Array:

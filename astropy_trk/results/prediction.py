@@ -4,7 +4,6 @@ A measurement says less than it seems to, since more objects scatter out of the 
 a population than into it. So a prediction needs the population, as well as the relation.
 """
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,8 +13,9 @@ from scipy import special
 from .._typing import Array
 from ..data.split_normal import split_cumulants, split_deviates
 from ..fitting.uncertainty import degrees_of_freedom
+from ..likelihood.base import Likelihood
 from ..likelihood.densities import Split, combine_splits
-from ..likelihood.integral.mixture import fit_mixture
+from ..likelihood.integral.mixture import add_densities, fit_mixture
 from ..likelihood.integral.population import Population
 from ..likelihood.residuals import standard_penalty
 from .curve import FittedCurve, SampledCurve, thinned
@@ -27,17 +27,18 @@ DRAWS = 2048
 _OBJECTS, _ROWS = 100, 2000
 _MOST_GAUSSIANS, _ROWS_PER_GAUSSIAN = 4, 30
 # The nodes on which x is sought, how often they close in, and the -2 ln p that they leave out.
-_NODES, _ZOOMS, _NEGLIGIBLE = 400, 4, 30.0
-_SUPPORT = 6.0
-# So many degrees of freedom make Student's t a Gaussian.
-_KNOWN = 1e9
+_NODES, _ZOOMS, _NEGLIGIBLE = 256, 5, 30.0
+# How many standard deviations out x and the slop are sought.
+_SUPPORT = 8.0
+# In seeking x, the likely fits are sorted by their slop and split at these deviates.
+_STRATA = np.array([-0.9, 0.0, 0.9, 1.8, 2.6])
 
 
 def normal_draws(count: int, size: int) -> Array:
     """Return (count, size) unit Gaussian numbers, which are evener than random ones."""
     from scipy.stats import qmc
 
-    return special.ndtri(qmc.Sobol(size, seed=0).random(count))
+    return special.ndtri(qmc.Sobol(size, seed=0).random(count).clip(1e-9))
 
 
 class _Gaussians(NamedTuple):
@@ -47,200 +48,221 @@ class _Gaussians(NamedTuple):
     covariances: Array
     fractions: Array
 
+    def pooled(self) -> "_Gaussians":
+        """Return the same, with each Gaussian given the moments of the whole."""
+        offsets = self.means - self.fractions @ self.means
+        spreads = self.covariances + offsets[:, None] * offsets[..., None]
+        whole = np.broadcast_to(np.average(spreads, 0, self.fractions), spreads.shape)
+        return _Gaussians(self.means - offsets, whole, self.fractions)
+
 
 class Predictor:
-    """Its arrays are in the units of the fitted axes."""
+    """Its public methods work in the units of the fitted axes, and the rest on rescaled ones."""
 
     def __init__(self, curve: FittedCurve) -> None:
-        self._curve, self._fit = curve, curve.fit
-        self._likelihood, self._start = (
-            curve.fit.solution.likelihood,
-            curve.fit.solution.problem.start,
-        )
-        self._centre, self._unit = self._start.scaling
+        self._curve, self._fit, solution = curve, curve.fit, curve.fit.solution
+        self._likelihood, self._relation = solution.likelihood, solution.likelihood.relation
+        self._centre, self._unit = solution.problem.start.scaling
 
     def outputs(self, inputs: Array, errors: Array | None, levels: Array) -> Array:
         """Return the (levels, M) quantiles of the true output. Inputs with no errors are true."""
         if errors is not None and not self._curve.is_pointwise:
             raise ValueError("x_err needs a model that can be evaluated anywhere.")
-        if errors is None and not (
-            self._curve.is_sampled or "tails" in self._likelihood.parameters
-        ):
-            return self._about_the_best(inputs, levels)
-        size, found = len(inputs), []
-        normal = normal_draws(DRAWS, 2 * size + 3)[np.random.default_rng(0).permutation(DRAWS)].T
+        size, found = len(inputs), np.empty((len(levels), inputs.shape[1]))
+        normal = normal_draws(DRAWS, self._fit_draws + 2 * size + 3).T[self._fit_draws :]
         slop = split_deviates(normal[: size + 1, :, None], *self._curve.slop_widths(self._vectors))
-        slop = slop * self._stretch(self._vectors, normal[-1, :, None])
+        if (nu := self._likelihood.scatter(self._vectors).nu) is not None:
+            slop = slop * np.sqrt(nu / _chi2(nu, normal[-1, :, None]))
         scaled = (inputs - self._centre[:-1, None]) / self._unit[:-1, None]
         step = _OBJECTS if self._curve.is_pointwise else inputs.shape[1]
-        for first in range(0, inputs.shape[1], step):
-            at = scaled[:, first : first + step]
+        for own in (slice(first, first + step) for first in range(0, inputs.shape[1], step)):
             if errors is None:
-                on_curve = [x - move if move.any() else x for x, move in zip(at, slop)]
+                on_curve = [x - move if move.any() else x for x, move in zip(scaled[:, own], slop)]
             else:
-                widths = errors[:, first : first + step] / self._unit[:-1, None]
-                on_curve = list(self._on_curve(at, widths, normal[size + 1 : -1], slop[:-1, :, 0]))
-            values = self._heights(on_curve) + slop[-1]
-            found.append(
-                (np.nanquantile if np.isnan(values).any() else np.quantile)(values, levels, axis=0)
-            )
-        return self._centre[-1] + self._unit[-1] * np.hstack([np.zeros((len(levels), 0)), *found])
+                widths = errors[:, own] / self._unit[:-1, None]
+                on_curve = self._on_curve(scaled[:, own], widths, normal[size + 1 : -1], slop[:-1])
+            found[:, own] = _quantiles(self._heights(on_curve) + slop[-1], levels)
+        return self._centre[-1] + self._unit[-1] * found
 
     def inputs(self, outputs: Array, errors: Array, levels: Array) -> Array:
         """Return the (levels, M) quantiles of a lone true input, given measured outputs."""
-        best, found = self._fit.solution.params[None], []
-        normal = normal_draws(DRAWS, 3).T
-        slop = split_deviates(normal[0], *(own[0, 0] for own in self._curve.slop_widths(best)))
-        slop = slop * np.sqrt(self._inflation) * np.ravel(self._stretch(best, normal[1]))
         scaled, widths = (outputs - self._centre[-1]) / self._unit[-1], errors / self._unit[-1]
-        for first in range(0, len(outputs), _OBJECTS):
-            own = slice(first, first + _OBJECTS)
-            nodes, shares = self._along_curve(scaled[own, None], widths[own, None])
-            below = shares.cumsum(axis=1) - shares / 2
-            drawn = np.array(
-                [np.interp(special.ndtr(normal[2]), *pair) for pair in zip(below, nodes)]
-            )
-            found.append(np.quantile(drawn + slop, levels, axis=1) + 0 * below[:, 0])
-        return self._centre[0] + self._unit[0] * np.hstack([np.zeros((len(levels), 0)), *found])
+        totals = self._likelihood.slop_variances(self._vectors) @ self._leverage
+        edges = (DRAWS * special.ndtr(_STRATA)).astype(int)
+        vectors = np.split(self._vectors[np.argsort(totals)], edges)
+        normal = np.split(normal_draws(DRAWS, 3), edges)
+        found = np.empty((len(levels), len(outputs)))
+        for own in (slice(first, first + _OBJECTS) for first in range(0, len(outputs), _OBJECTS)):
+            drawn = [
+                self._true_inputs(scaled[own, None], widths[own, None], fits.mean(axis=0), z.T)
+                for fits, z in zip(vectors, normal)
+            ]
+            found[:, own] = _quantiles(np.hstack(drawn).T, levels)
+        return self._centre[0] + self._unit[0] * found
 
-    def _about_the_best(self, inputs: Array, levels: Array) -> Array:
-        """Add the curve's uncertainty to its envelopes, whose uncertain size gives Student's t."""
-        curve, sigma = self._curve, float(special.stdtrit(self._dof, levels[-1]))
-        if len(inputs) == 1 and curve.is_pointwise and np.isfinite(inputs).sum() > _ROWS:
-            nodes = np.nanquantile(inputs[0], np.linspace(0, 1, _ROWS))
-            ends = np.array(
-                [
-                    np.interp(inputs[0], nodes, own)
-                    for own in curve.envelopes(nodes[None], [0, sigma]).reshape(4, -1)
-                ]
-            )
-        else:
-            ends = curve.envelopes(inputs, [0, sigma]).reshape(4, -1)
-        gaps = np.hypot((ends[2:] - ends[0]) * np.sqrt(self._inflation), sigma * curve.stds(inputs))
-        return curve.heights(inputs) + ends[0] + [-gaps[0], 0 * gaps[0], gaps[1]]
+    @property
+    def _fit_draws(self) -> int:
+        """How many of the Gaussian numbers in each draw choose its fit."""
+        return 0 if self._curve.is_sampled else 1 + self._likelihood.parameters["curve"].stop
+
+    @cached_property
+    def _leverage(self) -> Array:
+        return self._few.leverage(self._fit.solution.params)
+
+    @cached_property
+    def _few(self) -> Likelihood:
+        """The likelihood of enough rows to average over."""
+        problem = self._fit.solution.problem
+        if len(problem.points) <= _ROWS or not self._curve.is_pointwise:
+            return self._likelihood
+        return self._likelihood.changed(problem=problem.sample(_ROWS))
 
     @cached_property
     def _vectors(self) -> Array:
-        """`DRAWS` likely fits."""
+        """`DRAWS` likely fits. About an optimum, the curve's spread follows the scatter's size."""
         if isinstance(self._curve, SampledCurve):
-            return thinned(self._curve.vectors, DRAWS)
-        parameters, root = self._likelihood.parameters, np.nan_to_num(self._fit.root)
-        root = np.linalg.qr(root[:, parameters["curve"]]).R
-        normal = normal_draws(DRAWS, len(root) + 1)
-        size = np.sqrt(self._dof / special.chdtri(self._dof, special.ndtr(normal[:, :1])))
-        vectors = np.tile(self._fit.solution.params, (DRAWS, 1))
-        vectors[:, parameters["curve"]] += size * normal[:, 1:] @ root
-        vectors[:, parameters.mask("slop") & parameters.free] *= self._inflation * size**2
+            return np.random.default_rng(0).permutation(thinned(self._curve.vectors, DRAWS))
+        solution, root = self._fit.solution, np.nan_to_num(self._fit.root)
+        curve, normal = self._likelihood.parameters["curve"], normal_draws(DRAWS, self._fit_draws).T
+        vectors, growth = np.tile(solution.params, (DRAWS, 1)), np.ones(DRAWS)
+        if solution.problem.slop.fitted.any():
+            vectors[:, self._likelihood.parameters["slop"]], growth = self._slops(normal[0])
+        elif solution.problem.assumed_variance is not None:
+            dof = max(degrees_of_freedom(solution), 1.0)
+            growth = dof / _chi2(dof, normal[0])
+        moves = np.linalg.qr(root[:, curve]).R
+        vectors[:, curve] += np.sqrt(growth)[:, None] * normal[1 : 1 + len(moves)].T @ moves
         return vectors
 
-    @property
-    def _dof(self) -> float:
-        """The degrees of freedom on which the size of the scatter rests."""
-        problem = self._fit.solution.problem
-        is_fitted = problem.slop.fitted.any() or problem.assumed_variance is not None
-        return max(degrees_of_freedom(self._fit.solution), 1.0) if is_fitted else _KNOWN
+    def _slops(self, normal: Array) -> tuple[Array, Array]:
+        """Draw the slop's coordinates, and the factor on the residuals' whole variance.
 
-    @property
-    def _inflation(self) -> float:
-        return (
-            float(np.fmax(self._fit.inflation, 1.0))
-            if self._fit.solution.problem.slop.fitted.any()
-            else 1.0
-        )
-
-    def _stretch(self, vectors: Array, normal: Array) -> Array | float:
-        """Return the factors by which heavy tails stretch each object's slop."""
-        nu = self._likelihood.scatter(vectors).nu
-        return 1.0 if nu is None else np.sqrt(nu / special.chdtri(nu, special.ndtr(normal)))
+        The data measure that variance, and the slop is what the error bars leave of it. So slop
+        that they swamp is very uncertain, and is not taken to be zero because its best value is.
+        """
+        likelihood, best, points = self._few, self._fit.solution.params, self._few.points
+        parameters, slop = likelihood.parameters, likelihood.problem.slop
+        effects = (
+            likelihood.slop_variances(np.eye(len(best))[parameters["slop"]]) @ self._leverage
+        ) * slop.fitted
+        variances = likelihood.tangents(best[None])[1].variance
+        variances = np.broadcast_to(variances, (1, len(points)))[0, points.is_typical]
+        excess = best[parameters["slop"]] @ effects
+        whole = max(np.nanmedian(variances) if len(variances) else 0.0, excess)
+        if not whole > 0:
+            return best[parameters["slop"]], np.ones(DRAWS)
+        error = np.linalg.norm(np.nan_to_num(self._fit.root)[:, parameters["slop"]] @ effects)
+        count = 2 * (whole / error) ** 2 if error else self._fit.solution.problem.points.count
+        dof, noise = max(count - parameters["curve"].stop, 1.0), max(whole - excess, 1e-12 * whole)
+        whole *= np.fmax(self._fit.inflation, 1.0)
+        squares = likelihood.pulls(best[None])[0, points.is_typical] ** 2
+        seen = whole if excess else whole * np.fmin(squares.mean(), 1.0)
+        # The prior is flat in a slop that is less than the errors, and in the log of a larger one.
+        ends = whole * np.exp(_SUPPORT * np.sqrt(2 / dof) * np.array([-1, 1]))
+        totals = noise * np.cosh(np.linspace(*np.arccosh(np.fmax(ends / noise, 1) ** 0.5), DRAWS)) ** 2
+        chances = special.softmax(-dof / 2 * (np.log(totals) + seen / totals))
+        growth = np.interp(special.ndtr(normal), chances.cumsum() - chances / 2, totals) / whole
+        # Slop that the fit puts at zero goes on the output, if it may.
+        shares = best[parameters["slop"]] if excess else np.eye(len(effects))[slop.axes[-1]]
+        drawn = np.outer(np.maximum(whole * growth - noise, 0.0), shares / (shares @ effects))
+        return np.where(slop.fitted, np.nan_to_num(drawn, posinf=0.0), slop.floor), growth
 
     def _heights(self, inputs: list[Array]) -> Array:
-        relation, curve = self._start.relation, self._likelihood.parameters["curve"]
+        curve = self._likelihood.parameters["curve"]
         if self._curve.is_sampled:
-            return relation.heights(self._vectors[:, curve], inputs)
+            return self._relation.heights(self._vectors[:, curve], inputs)
         # A Gaussian in the parameters leaves a curved valley, where one in the heights does not.
         best = self._fit.solution.params[None, curve]
-        middle = [np.median(np.atleast_2d(x), axis=0) for x in inputs]
-        return (
-            relation.heights(best, inputs)
-            + (self._vectors[:, curve] - best) @ relation.jacobian(best, middle)[:, 0]
-        )
+        jacobian = self._relation.jacobian(best, [np.atleast_2d(x).mean(axis=0) for x in inputs])
+        moves = (self._vectors[:, curve] - best) @ np.nan_to_num(jacobian[:, 0])
+        return self._relation.heights(best, inputs) + moves
 
-    def _on_curve(self, measured: Array, errors: Array, normal: Array, slop: Array) -> Array:
-        """Draw (inputs, K, M) positions along the curve, given measurements of the inputs."""
+    def _on_curve(self, measured: Array, errors: Array, normal: Array, slop: Array) -> list[Array]:
+        """Draw each input's (K, M) positions along the curve, given measurements of them."""
         means, covariances, fractions = self._population
         size, offsets = len(measured), measured.T[:, None] - means
         total = covariances + errors.T[:, None, :, None] ** 2 * np.eye(size)
         pulls = np.linalg.solve(total, offsets[..., None])
-        logs = np.log(fractions) - 0.5 * (
-            (offsets * pulls[..., 0]).sum(axis=2) + np.linalg.slogdet(total)[1]
-        )
-        below = special.softmax(logs, axis=1).cumsum(axis=1)[:, :-1]
-        part = (below < special.ndtr(normal[-1])[:, None, None]).sum(axis=2)
-        # The true inputs, about the mean of the Gaussian that each draw chose.
-        root = _root(covariances - covariances @ np.linalg.solve(total, covariances))
-        chosen = np.arange(len(logs)), part
-        true = (covariances @ pulls)[chosen] + root[chosen] @ normal[:-1].T[:, None, :, None]
-        # Slop is likelier to have moved an object outwards.
-        widths = np.sqrt(self._likelihood.slop_variances(self._vectors)[:, None, :-1, None])
-        widths = np.minimum(widths, np.linalg.inv(covariances).diagonal(0, 1, 2)[..., None] ** -0.5)
-        gain = widths**2 * np.linalg.inv(covariances)
-        rest = _root(np.eye(size) - widths * np.linalg.inv(covariances) * widths.swapaxes(2, 3))
-        chosen = np.arange(DRAWS)[:, None], part
-        moved = gain[chosen] @ true + (rest @ slop.T[:, None, :, None])[chosen]
-        return (means[part] + (true - moved)[..., 0]).transpose(2, 0, 1)
+        exponents = (offsets * pulls[..., 0]).sum(axis=2) + np.linalg.slogdet(total)[1]
+        below = special.softmax(np.log(fractions) - exponents / 2, axis=1).cumsum(axis=1)[:, :-1]
+        part = (below.T[:, None] < special.ndtr(normal[-1, :, None])).sum(axis=0)
+        # The true inputs, in each of the Gaussians.
+        roots = _root(covariances - covariances @ np.linalg.solve(total, covariances))
+        true = np.tensordot(normal[:-1], roots, (0, 3)) + means + (covariances @ pulls)[..., 0]
+        if slop.any():
+            # Slop is likelier to have moved an object outwards.
+            means, covariances, _ = self._parent
+            precisions = np.linalg.inv(covariances)
+            widths = np.sqrt(self._likelihood.slop_variances(self._vectors)[:, None, :-1])
+            widths = np.minimum(widths, precisions.diagonal(0, 1, 2) ** -0.5)[..., None]
+            rest = _root(np.eye(size) - widths * precisions * widths.swapaxes(2, 3))
+            true -= np.einsum("kgij,kmgj->kmgi", widths**2 * precisions, true - means)
+            true -= np.einsum("kgij,jk->kgi", rest, slop[..., 0])[:, None]
+        return list(np.take_along_axis(true, part[..., None, None], 2)[:, :, 0].transpose(2, 0, 1))
 
-    def _along_curve(self, outputs: Array, errors: Array) -> tuple[Array, Array]:
-        """Return (M, nodes) positions along the curve, and the probability at each."""
-        (means, covariances, fractions), best = self._population, self._fit.solution.params[None]
-        slop = self._likelihood.slop_variances(best)[0] * self._inflation
+    def _true_inputs(self, outputs: Array, errors: Array, vector: Array, normal: Array) -> Array:
+        """Draw (M, K) true inputs, given (M, 1) measured outputs and one vector's slop."""
+        nu = self._likelihood.scatter(vector[None]).nu
+        nodes, shares, pulls = self._along_curve(outputs, errors, vector[None])
+        below, levels = shares.cumsum(axis=1) - shares / 2, special.ndtr(normal[0])
+        drawn = np.array([np.interp(levels, *pair) for pair in zip(below, nodes)])
+        slop = split_deviates(normal[1], *(w[0, 0] for w in self._curve.slop_widths(vector[None])))
+        if nu is not None:
+            # An object that heavy tails put far out in y is as far out in x.
+            pulls = np.array([np.interp(levels, *pair) for pair in zip(below, pulls)])
+            slop = slop * np.sqrt((nu + pulls**2) / _chi2(nu + 1, normal[2]))
+        return np.where(np.isfinite(below[:, :1]), drawn + slop, np.nan)
+
+    def _along_curve(self, outputs: Array, errors: Array, vector: Array) -> tuple[Array, ...]:
+        """Return (M, nodes) positions along the curve, and the probability and pull at each."""
+        means, covariances, fractions = self._population
+        slop, scatter = self._likelihood.slop_variances(vector)[0], self._likelihood.scatter(vector)
         variances = np.maximum(covariances[:, 0, 0] - slop[0], 0.01 * covariances[:, 0, 0])
-        reach = _SUPPORT * np.sqrt(variances)
-        low, high = (means[:, 0] - reach).min(), (means[:, 0] + reach).max()
-        doubt = self._doubt(low, high)
-        ends, scatter = np.tile([low, high], (len(outputs), 1)), self._likelihood.scatter(best)
-        lopsided = Split(*split_cumulants(*(own[1, 0] for own in self._curve.slop_widths(best))))
+        means, widths = means[:, 0, None, None], np.sqrt(variances)[:, None, None]
+        lopsided = Split(*split_cumulants(*(own[1, 0] for own in self._curve.slop_widths(vector))))
+        grid, offsets, doubts = self._doubt
+        best = self._fit.solution.params[None, self._likelihood.parameters["curve"]]
+        ends = np.tile(grid[[0, -1]], (len(outputs), 1))
         for _ in range(_ZOOMS):
             nodes = np.linspace(ends[:, 0], ends[:, 1], _NODES, axis=1)
-            curve = self._start.relation.heights(
-                best[:, self._likelihood.parameters["curve"]], [nodes]
-            )
+            curve = self._relation.heights(best, [nodes]) + np.interp(nodes, grid, offsets)
             # Each node stands for its whole cell.
-            variance = (
-                errors**2
-                + slop[1]
-                + doubt(nodes)
-                + np.nan_to_num(np.gradient(curve, axis=1)) ** 2 / 6
-            )
-            shrink = (variance + 1e-300) ** -0.5
+            cells = np.nan_to_num(np.gradient(curve, axis=1)) ** 2 / 6
+            shrink = (errors**2 + slop[1] + np.interp(nodes, grid, doubts) + cells + 1e-300) ** -0.5
             shapes = [] if scatter.asymmetry is None else combine_splits([lopsided.times(shrink)])
-            costs = standard_penalty((outputs - curve) * shrink, shapes, scatter.nu) - 2 * np.log(
-                shrink
-            )
-            densities = (
-                fractions
-                / np.sqrt(variances)
-                * np.exp(-0.5 * (nodes[..., None] - means[:, 0]) ** 2 / variances)
-            )
-            costs = np.nan_to_num(
-                costs - 2 * np.log(densities.sum(axis=2)), nan=np.inf, posinf=np.inf
-            )
+            pulls = (outputs - curve) * shrink
+            parts = ((nodes - means) / widths) ** 2 + 2 * np.log(widths / fractions[:, None, None])
+            costs = standard_penalty(pulls, shapes, scatter.nu) - 2 * np.log(shrink)
+            costs += add_densities(list(parts))
+            costs = np.where(np.isfinite(costs), costs, np.inf)
             costs -= costs.min(axis=1, keepdims=True)
             counts = costs < _NEGLIGIBLE
-            span = np.array(
-                [counts.argmax(axis=1) - 2, _NODES + 1 - counts[:, ::-1].argmax(axis=1)]
-            ).T
-            if (np.diff(span) > _NODES / 4).all():
+            span = np.array([counts.argmax(axis=1) - 2, _NODES + 1 - counts[:, ::-1].argmax(1)]).T
+            if (np.diff(span) > _NODES / 6).all():
                 break
             ends = np.take_along_axis(nodes, span.clip(0, _NODES - 1), 1)
-        shares = np.exp(-0.5 * costs)
-        return nodes, shares / shares.sum(axis=1, keepdims=True)
+        return nodes, special.softmax(-costs / 2, axis=1), np.nan_to_num(pulls)
 
-    def _doubt(self, low: float, high: float) -> Callable[[Array], Array]:
-        """Return the variance of the curve itself, as a function of the rescaled input."""
-        grid = np.linspace(low, high, _NODES)
-        ends = np.quantile(self._heights([grid]), special.ndtr([-1.0, 1.0]), axis=0)
-        variances = np.nan_to_num(np.diff(ends, axis=0)[0] / 2) ** 2
-        return lambda nodes: np.interp(nodes, grid, variances)
+    @cached_property
+    def _doubt(self) -> tuple[Array, Array, Array]:
+        """Inputs that span the population, and the curves' median less the best, and variance."""
+        means, covariances, _ = self._population
+        reach = _SUPPORT * np.sqrt(covariances[:, 0])
+        grid = np.linspace((means - reach).min(), (means + reach).max(), _NODES)
+        best = self._fit.solution.params[None, self._likelihood.parameters["curve"]]
+        moves = self._heights([grid]) - self._relation.heights(best, [grid])
+        low, middle, high = np.nan_to_num(_quantiles(moves, special.ndtr([-1.0, 0.0, 1.0])))
+        return grid, middle, (high - low) ** 2 / 4
+
+    @cached_property
+    def _parent(self) -> _Gaussians:
+        """What slop on the inputs draws objects out of.
+
+        The formula's split of the slop is a convention, which fits the sample as a whole but says
+        nothing of the slope within a clump.
+        """
+        is_whole = self._likelihood.method == "tangent"
+        return self._population.pooled() if is_whole else self._population
 
     @cached_property
     def _population(self) -> _Gaussians:
@@ -272,6 +294,19 @@ class Predictor:
         return _Gaussians(
             centre + spread * means, covariances * np.outer(spread, spread), fractions
         )
+
+
+def _chi2(dof: Array | float, normal: Array) -> Array:
+    return special.chdtri(dof, special.ndtr(normal))
+
+
+def _quantiles(values: Array, levels: Array) -> Array:
+    """Return quantiles of each column's numbers, or NaN where it has none."""
+    ordered = np.sort(np.ascontiguousarray(values.T), axis=1)
+    rows, counts = np.arange(len(ordered)), np.maximum((~np.isnan(ordered)).sum(axis=1), 1)
+    places = np.clip(levels[:, None] * counts - 0.5, 0, counts - 1)
+    low, high = (ordered[rows, end(places).astype(int)] for end in (np.floor, np.ceil))
+    return low + (high - low) * (places % 1)
 
 
 def _root(matrices: Array) -> Array:

@@ -45,7 +45,7 @@ class Proposal:
             np.log(share)
             + special.gammaln((nu + size) / 2)
             - special.gammaln(nu / 2)
-            - size / 2 * np.log(nu * width)
+            - size / 2 * np.log(np.pi * nu * width)
             + self._log_shares[:, None]
             - (nu + size) / 2 * np.log1p(squares / (nu * width))
             for share, nu, width in self._kinds

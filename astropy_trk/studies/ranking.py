@@ -1,6 +1,6 @@
 """Sort fits into groups that can be compared, and rank those within each."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +20,7 @@ __all__ = ["rank_all"]
 
 # Fits whose BIC differ by less than this differ by rounding alone, and share a rank.
 _TIE = 1e-4
+_Difference = Callable[[Solution, Solution], str | None]
 
 
 @quietly
@@ -37,29 +38,54 @@ def rank_all(results: Sequence[FitResult]) -> list[Cells]:
         i: getattr(results[i], "log_evidence", None) for i in fits if results[i].converged
     }
     solutions = {i: fits[i].solution for i, own in evidences.items() if own is not None}
-    number = max((row["group"][0] for row in rows.values() if "group" in row), default=0)
-    for group in (group for group in _comparable(solutions) if len(group) > 1):
-        best, numbers = max(evidences[i] for i in group), {rows[i].get("group") for i in group}
-        rivals = [i for i, row in rows.items() if "group" in row and row["group"] in numbers]
-        # A rival that has no evidence can be ranked against these only by BIC.
-        is_ranked = set(rivals) <= set(group)
-        number += is_ranked and not rivals
-        own = rows[rivals[0]]["group"][0] if rivals else number
-        for index in group:
-            ratio = evidences[index] - best
-            rows[index] |= _cells(log_bayes_factor=ratio, bayes_factor=float(np.exp(ratio)))
-            if is_ranked:
-                rank = 1 + sum(evidences[other] > evidences[index] for other in group)
-                rows[index] |= _cells(rank=rank, ranked_by="evidence", group=own, note="")
+    for group in _comparable(solutions, _evidence_difference):
+        if len(group) > 1:
+            _rank_by_evidence(rows, {index: evidences[index] for index in group})
+        elif len(solutions) > 1:
+            (index,) = group
+            why = _why_alone(index, solutions, _evidence_difference)
+            rows[index] |= _cells(note=f"{rows[index]['note'][0]} No Bayes factor: {why}.".strip())
     return [rows[index] for index in range(len(results))]
 
 
-def _comparable(solutions: Mapping[int, Solution]) -> list[list[int]]:
+def _rank_by_evidence(rows: dict[int, Cells], evidences: Mapping[int, float]) -> None:
+    """Add Bayes factors. A rival that has none leaves the ranks to BIC, which covers it too."""
+    numbers = {index: row["group"][0] for index, row in rows.items() if "group" in row}
+    own = {numbers[index] for index in evidences if index in numbers}
+    is_ranked = all(index in evidences for index, number in numbers.items() if number in own)
+    group = min(own, default=1 + max(numbers.values(), default=0))
+    for index, evidence in evidences.items():
+        ratio = evidence - max(evidences.values())
+        rows[index] |= _cells(log_bayes_factor=ratio, bayes_factor=float(np.exp(ratio)))
+        if is_ranked:
+            rank = 1 + sum(other > evidence for other in evidences.values())
+            rows[index] |= _cells(rank=rank, ranked_by="evidence", group=group, note="")
+
+
+def _evidence_difference(first: Solution, second: Solution) -> str | None:
+    """The integral's evidence is that of the inputs too, so their population must be the same."""
+    if reason := difference(first, second):
+        return reason
+    one, other = (own.likelihood.parameters.blocks.get("population") for own in (first, second))
+    if one is None or other is None:
+        return None
+    is_same = one.table.shape == other.table.shape and np.allclose(one.table[1:4], other.table[1:4])
+    return None if is_same else "the population of their inputs (pass the same n_gaussians)"
+
+
+def _comparable(solutions: Mapping[int, Solution], differ: _Difference) -> list[list[int]]:
     groups: list[list[int]] = []
     for index, solution in solutions.items():
-        group = next((g for g in groups if not difference(solution, solutions[g[0]])), None)
+        group = next((g for g in groups if not differ(solution, solutions[g[0]])), None)
         groups.append([index]) if group is None else group.append(index)
     return groups
+
+
+def _why_alone(index: int, solutions: Mapping[int, Solution], differ: _Difference) -> str:
+    others = [differ(solutions[index], own) or "" for i, own in solutions.items() if i != index]
+    if not others:
+        return "there is no other fit to rank it against"
+    return f"the others differ in {', or in '.join(dict.fromkeys(others))}"
 
 
 def _by_bic(fits: Sequence[Fit]) -> list[Cells]:
@@ -71,7 +97,8 @@ def _by_bic(fits: Sequence[Fit]) -> list[Cells]:
             sound[index] = solution, criteria(solution)
         except ValueError as error:
             rows[index] = _unranked(str(error))
-    groups = _comparable({index: solution for index, (solution, _) in sound.items()})
+    solutions = {index: solution for index, (solution, _) in sound.items()}
+    groups = _comparable(solutions, difference)
     for number, group in enumerate((group for group in groups if len(group) > 1), 1):
         scores = [sound[index][1] for index in group]
         for index, score in zip(group, scores):
@@ -87,15 +114,7 @@ def _by_bic(fits: Sequence[Fit]) -> list[Cells]:
                 group=number,
             )
     for (index,) in (group for group in groups if len(group) == 1):
-        solution, score = sound[index]
-        reasons = dict.fromkeys(
-            difference(solution, s) or "" for i, (s, _) in sound.items() if i != index
-        )
-        why = (
-            f"the others differ in {', or in '.join(reasons)}"
-            if reasons
-            else "there is no other fit to rank it against"
-        )
+        score, why = sound[index][1], _why_alone(index, solutions, difference)
         # Beside the criteria of other fits, these would invite the very comparison refused.
         rows[index] = (_cells(**score._asdict()) if len(fits) == 1 else {}) | _unranked(why)
     return rows
