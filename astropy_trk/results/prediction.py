@@ -22,9 +22,9 @@ from .curve import FittedCurve, SampledCurve, thinned
 
 __all__ = ["Predictor", "normal_draws"]
 
-DRAWS = 2048
+DRAWS = 4096
 # The objects that are predicted at once, and the rows to which a population is fitted.
-_OBJECTS, _ROWS = 100, 2000
+_OBJECTS, _ROWS = 50, 2000
 _MOST_GAUSSIANS, _ROWS_PER_GAUSSIAN = 4, 30
 # The nodes on which x is sought, how often they close in, and the -2 ln p that they leave out.
 _NODES, _ZOOMS, _NEGLIGIBLE = 256, 5, 30.0
@@ -69,10 +69,10 @@ class Predictor:
         if errors is not None and not self._curve.is_pointwise:
             raise ValueError("x_err needs a model that can be evaluated anywhere.")
         size, found = len(inputs), np.empty((len(levels), inputs.shape[1]))
-        normal = normal_draws(DRAWS, self._fit_draws + 2 * size + 3).T[self._fit_draws :]
+        normal = self._normal[-2 * size - 2 :]
         slop = split_deviates(normal[: size + 1, :, None], *self._curve.slop_widths(self._vectors))
         if (nu := self._likelihood.scatter(self._vectors).nu) is not None:
-            slop = slop * np.sqrt(nu / _chi2(nu, normal[-1, :, None]))
+            slop = slop * np.sqrt(nu / _chi2(nu, self._normal[1, :, None]))
         scaled = (inputs - self._centre[:-1, None]) / self._unit[:-1, None]
         step = _OBJECTS if self._curve.is_pointwise else inputs.shape[1]
         for own in (slice(first, first + step) for first in range(0, inputs.shape[1], step)):
@@ -80,7 +80,7 @@ class Predictor:
                 on_curve = [x - move if move.any() else x for x, move in zip(scaled[:, own], slop)]
             else:
                 widths = errors[:, own] / self._unit[:-1, None]
-                on_curve = self._on_curve(scaled[:, own], widths, normal[size + 1 : -1], slop[:-1])
+                on_curve = self._on_curve(scaled[:, own], widths, normal[size + 1 :], slop[:-1])
             found[:, own] = _quantiles(self._heights(on_curve) + slop[-1], levels)
         return self._centre[-1] + self._unit[-1] * found
 
@@ -100,10 +100,15 @@ class Predictor:
             found[:, own] = _quantiles(np.hstack(drawn).T, levels)
         return self._centre[0] + self._unit[0] * found
 
-    @property
-    def _fit_draws(self) -> int:
-        """How many of the Gaussian numbers in each draw choose its fit."""
-        return 0 if self._curve.is_sampled else 1 + self._likelihood.parameters["curve"].stop
+    @cached_property
+    def _normal(self) -> Array:
+        """Rows of Gaussian numbers for the scatter's size, the tails, the curve and the object.
+
+        All but the first two come in opposite pairs, so a symmetric interval is exactly so.
+        """
+        size = 2 * len(self._unit) + 2 + self._likelihood.parameters["curve"].stop
+        half = normal_draws(DRAWS // 2, size).T
+        return np.hstack([half, np.vstack([half[:2], -half[2:]])])
 
     @cached_property
     def _leverage(self) -> Array:
@@ -123,7 +128,7 @@ class Predictor:
         if isinstance(self._curve, SampledCurve):
             return np.random.default_rng(0).permutation(thinned(self._curve.vectors, DRAWS))
         solution, root = self._fit.solution, np.nan_to_num(self._fit.root)
-        curve, normal = self._likelihood.parameters["curve"], normal_draws(DRAWS, self._fit_draws).T
+        curve, normal = self._likelihood.parameters["curve"], self._normal
         vectors, growth = np.tile(solution.params, (DRAWS, 1)), np.ones(DRAWS)
         if solution.problem.slop.fitted.any():
             vectors[:, self._likelihood.parameters["slop"]], growth = self._slops(normal[0])
@@ -131,7 +136,7 @@ class Predictor:
             dof = max(degrees_of_freedom(solution), 1.0)
             growth = dof / _chi2(dof, normal[0])
         moves = np.linalg.qr(root[:, curve]).R
-        vectors[:, curve] += np.sqrt(growth)[:, None] * normal[1 : 1 + len(moves)].T @ moves
+        vectors[:, curve] += np.sqrt(growth)[:, None] * normal[2 : 2 + len(moves)].T @ moves
         return vectors
 
     def _slops(self, normal: Array) -> tuple[Array, Array]:

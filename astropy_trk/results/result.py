@@ -56,6 +56,8 @@ __all__ = ["DISTRIBUTION_SIZE", "FitResult"]
 
 # The share of a standard deviation over which a derived quantity is differenced.
 _NUDGE = 0.02
+# In standard deviations, how closely a limit that is only printed must be found.
+_TWO_DIGITS = 0.01
 DISTRIBUTION_SIZE = 2**14
 
 
@@ -610,7 +612,7 @@ class FitResult:
         return best._replace(value=value, kind="std" * (std > 0), low=value - std, high=value + std)
 
     def _upper_limit(self, name: str, level: float) -> float:
-        return profile_end(self.fit, name, 1, float(special.ndtri(level)))
+        return profile_end(self.fit, name, 1, float(special.ndtri(level)), _TWO_DIGITS)
 
     def _draws(self, name: str) -> Array:
         return gaussian_draws(

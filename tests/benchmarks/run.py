@@ -16,6 +16,7 @@ def main():
     from harness import HEADER, show
     from optimisers import awkward, curves, default_curves, drop_in, lines, planes
     from posteriors import curve_samplers, grids, samplers
+    from publishing import evidences, reports
     from repeats import imports, studies
     from samples import groups, shared_errors
 
@@ -31,6 +32,8 @@ def main():
         grids,
         samplers,
         curve_samplers,
+        evidences,
+        reports,
         studies,
         imports,
     )

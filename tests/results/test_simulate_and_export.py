@@ -39,7 +39,7 @@ def test_refits_of_simulated_tables_recover_the_fit(case):
     fitter(model, **{"x": X, "y": Y, "y_err": 0.3} | columns, **keywords)
     truth, pulls = fitter.result, []
     assert (truth.simulate(1)["y"] == truth.simulate(1)["y"]).all()
-    for seed in range(16):
+    for seed in range(25):
         table = truth.simulate(seed)
         given = dict(table.columns)
         if case == "lopsided":
