@@ -85,7 +85,7 @@ def _crossing(fit: Fit, row: Array, sigma: float, pauses: Array, tolerance: floa
             starts = np.array([best + move * distance, known[near][1]])
             level = row @ best + distance
             value, params = profile(posterior, starts, free, row, place, level, scale * tolerance)
-            miss = np.sqrt(np.clip((value - least) / scale, 0.0, 1e4)) - sigma
+            miss = np.fmin(np.sqrt(np.maximum((value - least) / scale, 0.0)), 100.0) - sigma
             known[distance] = miss * (abs(miss) > tolerance), params
         return float(known[distance][0])
 

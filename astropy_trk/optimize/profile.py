@@ -33,14 +33,23 @@ class _Held:
         return params
 
     def __call__(self, params: Array) -> Array:
-        return self.whole(self.complete(params))
+        params, costs = self._within_bounds(params)
+        return self.whole(params) + costs
+
+    def _within_bounds(self, params: Array) -> tuple[Array, Array]:
+        """Return the whole vectors, and an infinite cost for each that had to be clipped."""
+        whole = self.complete(params)
+        inside = np.clip(whole, self.lower, self.upper)
+        is_out = (np.abs(whole - inside) > 1e-9 * self.max_step).any(axis=1)
+        return inside, np.where(is_out, np.inf, 0.0)
 
     def derivatives(self, params: Array, index: Array) -> Derivatives:
         both = np.union1d(index, [self.place])
         matrix = 1.0 * (index[:, None] == both)
         matrix[:, both == self.place] = -self.row[index, None] / self.row[self.place]
-        value, gradient, hessian = self.whole.derivatives(self.complete(params), both)
-        return Derivatives(value, gradient @ matrix.T, matrix @ hessian @ matrix.T)
+        params, costs = self._within_bounds(params)
+        value, gradient, hessian = self.whole.derivatives(params, both)
+        return Derivatives(value + costs, gradient @ matrix.T, matrix @ hessian @ matrix.T)
 
 
 def profile(

@@ -139,6 +139,8 @@ class FitResult:
             raise ValueError(f"{name} is fixed, so it has no interval.")
         if not record.converged:
             raise ValueError("This fit did not converge, so it has no intervals.")
+        if np.isnan(self._origin.fitted_curve.inflation):
+            raise ValueError("With no error bars, intervals need more rows than parameters.")
         low, high = (
             with_unit(profile_end(*self._origin.whole(name), side, sigma), record.unit(name))
             for side in (-1, 1)

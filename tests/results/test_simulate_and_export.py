@@ -45,7 +45,9 @@ def test_refits_of_simulated_tables_recover_the_fit(case):
         if case == "lopsided":
             given["y_err"] = given.pop("y_err_minus"), given.pop("y_err_plus")
         fitter(model, **given, **keywords)
-        pulls.append([float((fitter.result[n] - truth[n]) / truth.std(n)) for n in (name, "slop_y")])
+        pulls.append(
+            [float((fitter.result[n] - truth[n]) / truth.std(n)) for n in (name, "slop_y")]
+        )
     assert len(table) == len(truth.points)
     assert fitter.result.points["used"].tolist() == truth.points["used"].tolist()
     assert (np.abs(np.mean(pulls, axis=0)) < 0.9).all()
