@@ -11,7 +11,7 @@ from .record import Fit
 
 __all__ = ["profile_end", "slop_significance"]
 
-# The profile is followed in strides of up to this factor, this many times, before it counts as open.
+# The profile is followed in strides of up to this factor, this many times, and is then open.
 _STRIDE, _STRIDES = 4.0, 20
 # The passes that straighten a parameter which is not linear in the coordinates.
 _PASSES = 5

@@ -109,7 +109,7 @@ def _by_rows(function: Callable[..., Array], at: Array, errors: Array | None) ->
         known[:, ~left] = np.nan
         left &= np.isnan(known).any(axis=0)
     exact = evaluate(given[:, left])
-    found = np.full((len(exact), len(left)), np.nan) if known is None else known
+    found = np.full((len(exact), given.shape[1]), np.nan) if known is None else known
     found[:, left] = exact
     return found
 

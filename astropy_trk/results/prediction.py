@@ -164,9 +164,8 @@ class Predictor:
         seen = whole if excess else whole * np.fmin(squares.mean(), 1.0)
         # The prior is flat in a slop that is less than the errors, and in the log of a larger one.
         ends = whole * np.exp(_SUPPORT * np.sqrt(2 / dof) * np.array([-1, 1]))
-        totals = (
-            noise * np.cosh(np.linspace(*np.arccosh(np.fmax(ends / noise, 1) ** 0.5), DRAWS)) ** 2
-        )
+        low, high = np.arccosh(np.sqrt(np.fmax(ends / noise, 1.0)))
+        totals = noise * np.cosh(np.linspace(low, high, DRAWS)) ** 2
         chances = special.softmax(-dof / 2 * (np.log(totals) + seen / totals))
         growth = np.interp(special.ndtr(normal), chances.cumsum() - chances / 2, totals) / whole
         # Slop that the fit puts at zero goes on the output, if it may.

@@ -24,6 +24,7 @@ CASES = {
     "masks": ({"y": np.ma.masked_where(np.arange(N) % 7 == 0, Y)}, {}),
     "limits": ({"y": np.maximum(Y, 9.5), "y_upper_limit": ~KEPT}, {}),
     "groups": ({"y": Y + (GROUP == "a"), "groups": GROUP}, {"separate": ["intercept"]}),
+    "masked groups": ({"groups": np.ma.masked_where(X > 6, GROUP)}, {"separate": ["intercept"]}),
     "systematics": ({}, {"systematics": {"tilt": {"y": 0.2 * (X - 5)}}}),
     "covariance": ({}, {"y_cov": 0.1 * np.exp(-np.abs(X - X[:, None]))}),
     "selection": ({"x": X[KEPT], "y": Y[KEPT]}, {"selection": {"y": (9.5, None)}}),
