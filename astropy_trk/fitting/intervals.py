@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.optimize import brentq
+from scipy.special import ndtri
 
 from .._typing import Array
 from ..modeling.relation import Curve
@@ -9,7 +10,7 @@ from ..optimize.newton import CLOSE_ENOUGH, minimise
 from ..optimize.profile import profile
 from .record import Fit
 
-__all__ = ["profile_end", "slop_significance"]
+__all__ = ["profile_end", "slop_limit", "slop_significance"]
 
 # The profile is followed in strides of up to this factor, this many times, and is then open.
 _STRIDE, _STRIDES = 4.0, 20
@@ -19,6 +20,8 @@ _PASSES = 5
 # parameter pauses at these shares of the way there.
 _PAUSES = 1 - 0.25 ** np.arange(1, 7)
 _NUDGE = 1e-4
+# In standard deviations, how closely a limit that is only printed must be found.
+_TWO_DIGITS = 0.01
 # A rise in -2 ln L that no refit could bring down to insignificance.
 _CERTAIN = 200.0
 
@@ -120,6 +123,19 @@ def _free(fit: Fit) -> Array:
     free = np.zeros(len(fit.solution.params), bool)
     free[fit.solution.minimum.index] = True
     return free & fit.solution.likelihood.parameters.free
+
+
+def slop_limit(fit: Fit, name: str, level: float) -> float:
+    """Return the value that a slop lies below, with this confidence.
+
+    A curve with p parameters follows its n points, so the profile's signed root for a variance
+    is too low on average, by (p + 2/3) / sqrt(2 n). The level is raised by as much.
+    """
+    parameters = fit.solution.likelihood.parameters
+    slops = len(parameters.places("slop"))
+    count, fitted = fit.solution.problem.points.typical.count, parameters["curve"].stop
+    bias = (fitted / slops + 2 / 3) / np.sqrt(2 * count / slops)
+    return profile_end(fit, name, 1, float(ndtri(level) + bias), _TWO_DIGITS)
 
 
 def slop_significance(fit: Fit, places: Array) -> float:

@@ -10,14 +10,13 @@ import numpy as np
 from astropy.modeling.core import Model
 from astropy.modeling.fitting import StandardDeviations
 from astropy.table import QTable, Table
-from scipy import special
 
 from .._quiet import quietly
 from .._typing import Array
 from ..data.columns import difference_unit, with_unit
 from ..data.labels import Labels
 from ..exceptions import FitWarning
-from ..fitting.intervals import profile_end
+from ..fitting.intervals import profile_end, slop_limit
 from ..fitting.options import read_scale
 from ..fitting.record import Fit, FitRecord
 from ..fitting.simulation import as_fitted
@@ -55,8 +54,6 @@ __all__ = ["DISTRIBUTION_SIZE", "FitResult"]
 
 # The share of a standard deviation over which a derived quantity is differenced.
 _NUDGE = 0.02
-# In standard deviations, how closely a limit that is only printed must be found.
-_TWO_DIGITS = 0.01
 DISTRIBUTION_SIZE = 2**14
 
 
@@ -628,7 +625,7 @@ class FitResult:
         return best._replace(value=value, kind="std" * (std > 0), low=value - std, high=value + std)
 
     def _upper_limit(self, name: str, level: float) -> float:
-        return profile_end(self.fit, name, 1, float(special.ndtri(level)), _TWO_DIGITS)
+        return slop_limit(self.fit, name, level)
 
     def _draws(self, name: str) -> Array:
         return gaussian_draws(

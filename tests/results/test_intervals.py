@@ -8,6 +8,7 @@ from iminuit import Minuit
 from scipy import optimize
 
 from astropy_trk import BayesianSampler, Chi2GridFitter, MaxLikelihoodFitter, TRKFitter
+from astropy_trk.fitting.intervals import slop_limit
 
 pytestmark = pytest.mark.filterwarnings("ignore::astropy_trk.FitWarning")
 
@@ -170,5 +171,9 @@ def test_undetected_slop_is_quoted_as_the_profile_limit():
         weights = (ERRORS**2 + slop**2) ** -0.5
         return deviance(y - np.polyval(np.polyfit(X, y, 1, w=weights), X), slop)
 
-    limit = optimize.brentq(lambda slop: profile(slop) - profile(0) - 1.645**2, 0, 1)
-    assert f"< {limit:.2g} (95%)" in str(fit(models.Linear1D(), y))
+    rise = (1.645 + (2 + 2 / 3) / np.sqrt(2 * 24)) ** 2
+    limit = optimize.brentq(lambda slop: profile(slop) - profile(0) - rise, 0, 1)
+    result = fit(models.Linear1D(), y)
+    found = slop_limit(result.fit, "slop_y", 0.95)
+    assert found == pytest.approx(limit, rel=0.005)
+    assert f"< {found:.2g} (95%)" in str(result)

@@ -13,6 +13,7 @@ import numpy as np
 from astropy.modeling import Model, models
 
 from astropy_trk import BayesianSampler, Chi2GridFitter, FitWarning, TRKFitter
+from astropy_trk.fitting.intervals import slop_limit
 
 NEW = 200
 POPULATIONS = {
@@ -127,7 +128,7 @@ def scatter_and_limits(seeds):
     for slop in (0.05, 0.1, 0.15):
         case = Case(30, slop=(0.0, slop), errors=(0.0, 0.3))
         results = [case.fit(seed, np.random.default_rng(seed)) for seed in range(seeds)]
-        held = np.mean([r.interval("slop_y", 1.645)[1] > slop for r in results])
+        held = np.mean([slop_limit(r.fit, "slop_y", 0.95) > slop for r in results])
         print(f"slop {slop}: below its 95% limit in {held:.1%}")
 
 
