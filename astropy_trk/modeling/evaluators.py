@@ -38,7 +38,12 @@ def _flattened(evaluate: Evaluator, values: Any, inputs: Sequence[Array]) -> Arr
     """Give every argument one flat shape, which suits code that indexes x with a boolean mask."""
     arrays = np.broadcast_arrays(*values, *inputs)
     flat = [array.ravel() for array in arrays]
-    return evaluate(flat[: len(values)], flat[len(values) :]).reshape(arrays[0].shape)
+    inputs, shape = flat[len(values) :], arrays[0].shape
+    if all(np.size(value) == 1 for value in values):
+        # Code that masks x and not its parameters may pass the probe, yet need these as they are.
+        with suppress(*OUT_OF_DOMAIN, IndexError):
+            return evaluate([np.ravel(value) for value in values], inputs).reshape(shape)
+    return evaluate(flat[: len(values)], inputs).reshape(shape)
 
 
 def choose_evaluator(
@@ -83,6 +88,9 @@ def one_by_one(evaluate: Evaluator, extent: Array, values: Any, inputs: Sequence
         return np.array([_where_defined(evaluate, extent, v, whole) for v in values[..., 0].T])
     shape = np.broadcast_shapes(values.shape[1:], *(np.shape(x) for x in inputs))
     vectors = values.reshape(len(values), -1).T
+    if len(vectors) == 1:
+        flat = np.array(np.broadcast_arrays(*inputs)).reshape(len(inputs), -1)
+        return _where_defined(evaluate, extent, vectors[0], flat).reshape(shape)
     # Equal vectors come in runs, so numbering the runs sorts every point to its vector.
     fresh = np.concatenate([[True], (vectors[1:] != vectors[:-1]).any(axis=1)])
     runs = np.broadcast_to((fresh.cumsum() - 1).reshape(values.shape[1:]), shape).ravel()
