@@ -135,7 +135,9 @@ class Predictor:
         elif solution.problem.assumed_variance is not None:
             dof = max(degrees_of_freedom(solution), 1.0)
             growth = dof / _chi2(dof, normal[0])
+        # This root depends on the covariance alone, so a reopened fit makes the same draws.
         moves = np.linalg.qr(root[:, curve]).R
+        moves *= np.copysign(1.0, moves.diagonal())[:, None]
         vectors[:, curve] += np.sqrt(growth)[:, None] * normal[2 : 2 + len(moves)].T @ moves
         return vectors
 
