@@ -17,6 +17,7 @@ def main():
     from harness import HEADER, show
     from optimisers import awkward, curves, default_curves, drop_in, hard_curves, lines, planes
     from posteriors import curve_samplers, grids, samplers
+    from publishing import evidences, reports
     from repeats import imports, studies
     from samples import groups, shared_errors
 
@@ -33,6 +34,8 @@ def main():
         grids,
         samplers,
         curve_samplers,
+        evidences,
+        reports,
         studies,
         files,
         imports,
