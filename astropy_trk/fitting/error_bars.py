@@ -11,6 +11,7 @@ from ..likelihood.solution import Solution
 from ..likelihood.statistics import STATISTICS
 from ..likelihood.tangent.likelihood import TangentLikelihood
 from ..optimize.newton import CLOSE_ENOUGH, minimise
+from ..parameters.blocks import SlopBlock
 from ..parameters.parameter_set import Block, ParameterSet
 
 __all__ = ["least_chi2", "without_slop"]
@@ -62,7 +63,8 @@ def least_chi2(solution: Solution) -> float:
 def without_slop(problem: Problem, curve: Block) -> Posterior:
     """Return chi-squared, as a function of the curve's coordinates and of slops that stay zero."""
     points = problem.points
-    parameters = ParameterSet([curve, Block("slop", np.zeros(points.n_axes), free=False)])
+    none, ones = np.zeros(points.n_axes, bool), np.ones(points.n_axes)
+    parameters = ParameterSet([curve, SlopBlock([], none, none, 0 * ones, ones, ones)])
     data = replace(problem.data, selection=None) if problem.data.selection else problem.data
     problem = replace(problem, data=data, uncertain=points.has_errors, parameters=parameters)
     bare = compose(TangentLikelihood(problem, parameters, STATISTICS["chi2"]))

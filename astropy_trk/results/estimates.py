@@ -17,7 +17,6 @@ __all__ = [
     "TOTAL",
     "Estimate",
     "gaussian_draws",
-    "logarithmic",
     "quoted",
     "rounded",
     "total_scatter",
@@ -130,12 +129,6 @@ def total_scatter(fit: Fit) -> Callable[[Array], Array]:
         return np.sqrt(variance.mean(axis=1)) * start.scaling.unit[-1]
 
     return total
-
-
-def logarithmic(fit: Fit) -> list[str]:
-    """Name the parameters that are fitted by their logarithms, as a power law's amplitude is."""
-    is_log = fit.solution.problem.start.reparametrisation.is_log
-    return [fit.record.names[index] for index, own in zip(fit.record.free_in_curve, is_log) if own]
 
 
 def gaussian_draws(

@@ -33,7 +33,6 @@ from .estimates import (
     TOTAL,
     Estimate,
     gaussian_draws,
-    logarithmic,
     quoted,
     total_scatter,
     undetected_slops,
@@ -582,7 +581,7 @@ class FitResult:
 
     @stored
     def _logarithmic(self) -> list[str]:
-        return logarithmic(self._origin.fitted_curve)
+        return self._origin.fitted_curve.logarithmic
 
     @stored
     def _total(self) -> tuple[float, float]:

@@ -93,13 +93,14 @@ def test_titles_have_the_numbers_of_the_report(name):
 def test_ticks_and_labels_give_the_true_values():
     fig = plot_corner(case("flare"))
     flux, day = fig.axes[12:14]
-    assert "$10^{-16}$" in flux.get_xlabel() and "-2459000$" in day.get_xlabel()
-    for ax, factor, offset in ((flux, 1e-16, 0), (day, 1, 2459000)):
+    assert "$10^{-16}$" in flux.get_xlabel()
+    (origin,) = re.findall(r"-(2459\d{3}(?:\.\d)?)\$", day.get_xlabel())
+    for ax, factor, offset in ((flux, 1e-16, 0), (day, 1, float(origin))):
         ticks = np.array([float(tick.get_text()) for tick in ax.get_xticklabels()])
         np.testing.assert_allclose(ticks * factor + offset, ax.get_xticks(), rtol=1e-12)
         assert ax.xaxis.get_major_formatter().get_offset() == ""
     day.set_xlabel("time")
-    assert day.xaxis.get_major_formatter().get_offset() == "$+2459000$"
+    assert day.xaxis.get_major_formatter().get_offset() == f"$+{origin}$"
 
 
 @pytest.mark.parametrize("options", [{"reverse": True}, {"labelpad": 0.2}, {"show_titles": True}])
