@@ -220,7 +220,7 @@ def test_defaults_that_overflow_on_the_data():
 @pytest.mark.parametrize("x_err", [None, 0.1])
 def test_the_slop_about_a_line_that_is_wholly_fixed(x_err):
     x, noise = np.random.default_rng(5).normal(size=(2, 40))
-    line = Linear1D(2, 1, fixed={"slope": True, "intercept": True})
+    line = m.Linear1D(2, 1, fixed={"slope": True, "intercept": True})
     (fitter := TRKFitter(slop="y"))(line, x, line(x) + 0.5 * noise, x_err=x_err, y_err=0.2)
     variance = 0.2**2 + (2 * (x_err or 0)) ** 2
     assert fitter.result.chi2 == pytest.approx(0.25 * noise @ noise / variance)

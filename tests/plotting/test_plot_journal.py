@@ -96,7 +96,9 @@ def test_ticks_and_labels_give_the_true_values():
     assert "$10^{-16}$" in flux.get_xlabel()
     (origin,) = re.findall(r"-(2459\d{3}(?:\.\d)?)\$", day.get_xlabel())
     for ax, factor, offset in ((flux, 1e-16, 0), (day, 1, float(origin))):
-        ticks = np.array([float(tick.get_text()) for tick in ax.get_xticklabels()])
+        ticks = np.array(
+            [float(t.get_text().replace("\N{MINUS SIGN}", "-")) for t in ax.get_xticklabels()]
+        )
         np.testing.assert_allclose(ticks * factor + offset, ax.get_xticks(), rtol=1e-12)
         assert ax.xaxis.get_major_formatter().get_offset() == ""
     day.set_xlabel("time")
