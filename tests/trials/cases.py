@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from astropy.modeling import Model, custom_model
 from astropy.modeling import models as m
+from scipy.special import expit
 
 from astropy_trk.models import SmoothlyBrokenLinear1D
 
@@ -16,6 +17,8 @@ ERROR_SPREAD = 0.4
 START_OFFSET = 0.1
 # The rows of each host, which share a distance or an intercept.
 HOST_ROWS = 4
+# A survey draws this many objects for each row that it keeps.
+PARENT = 60
 
 
 def gaussian(random, size):
@@ -124,6 +127,42 @@ def own_offsets(name):
     return shared
 
 
+def steep_masses(random, size):
+    """Return masses above 1 whose number falls as a cluster mass function does."""
+    return 10 ** random.gamma(2, 0.15, size)
+
+
+def sharp_cut(axis, low):
+    return lambda random, data: (data[axis] > low, lambda rows: {axis: (low, None)})
+
+
+def row_cuts(lows):
+    def survey(random, data):
+        low = lows(random, len(data["y"]))
+        return data["y"] > low, lambda rows: {"y": (low[rows], None)}
+
+    return survey
+
+
+def scattered_about(middle):
+    return lambda random, size: random.normal(middle, 0.7, size)
+
+
+def flux_limits(random, size):
+    """Return the least luminosity that is seen at each distance, in a uniformly filled sphere."""
+    return 100 * random.random(size) ** (2 / 3)
+
+
+def soft_cut(middle):
+    def chance(x, y):
+        return expit((y - middle) / 0.3)
+
+    def survey(random, data):
+        return random.random(len(data["y"])) < chance(data["x"], data["y"]), lambda rows: chance
+
+    return survey
+
+
 @dataclass(frozen=True)
 class Trial:
     """A true model, and how its objects are drawn and measured.
@@ -154,6 +193,12 @@ class Trial:
     slop_factor: Callable | None = None
     # What the fit is told of where the slop lies.
     told: str = "auto"
+    # Returns which objects are seen, and a function from the kept rows to their selection.
+    survey: Callable | None = None
+    # Whether the errors and slop are in dex, on both axes.
+    is_lognormal: bool = False
+    # The keywords that the fit is not given.
+    withheld: tuple = ()
 
     @property
     def free(self):
@@ -176,6 +221,15 @@ class Trial:
 
     def draw(self, random, size):
         """Return the arguments of a fitter's call, with ``size`` rows."""
+        data = self._select(random, size) | ({"log": "xy"} if self.is_lognormal else {})
+        return {name: value for name, value in data.items() if name not in self.withheld}
+
+    def _select(self, random, size):
+        if self.survey is not None:
+            data = self._measure(random, PARENT * size)
+            is_seen, selection = self.survey(random, data)
+            kept = np.flatnonzero(is_seen)[:size]
+            return {name: own[kept] for name, own in data.items()} | {"selection": selection(kept)}
         if self.cut is None:
             return self._measure(random, size)
         data = self._measure(random, 10 * size)
@@ -209,6 +263,9 @@ class Trial:
             offsets = offsets * np.sqrt(self.tails / random.chisquare(self.tails, size))
         keywords, shifts = self.shared(random, true) if self.shared else ({}, 0)
         data = dict(zip(axes, true + offsets + shifts)) | errors | keywords
+        if self.is_lognormal:
+            for axis, value, bar in zip(axes, true * 10**offsets, bars):
+                data |= {axis: value, f"{axis}_err": value * np.log(10) * bar}
         if self.floor is not None:
             data |= {
                 "y": np.maximum(data["y"], self.floor),
@@ -243,6 +300,29 @@ HOSTS = replace(
     judged=(("intercept[0]", 1),),
     unjudged=("intercept",),
 )
+# Each of these surveys loses about half of the objects.
+SURVEYED = {
+    "line": (Trial(m.Linear1D(1, 1), gaussian, (0.2, 0.3), (0, 0.5)), 1.0),
+    "curve": (Trial(m.Polynomial1D(2, c0=1, c1=1, c2=0.2), gaussian, (0.2, 0.3), (0, 0.5)), 1.1),
+}
+SURVEYS = {
+    f"{shape}-{kind}": replace(trial, survey=survey)
+    for shape, (trial, middle) in SURVEYED.items()
+    for kind, survey in {
+        "sharp": sharp_cut("y", middle),
+        "rows": row_cuts(scattered_about(middle)),
+        "soft": soft_cut(middle),
+    }.items()
+}
+LOGNORMAL = Trial(
+    m.PowerLaw1D(1, 1, -2.8),
+    steep_masses,
+    (0.04, 0.05),
+    (0, 0.25),
+    fixed=("x_0",),
+    is_lognormal=True,
+)
+FLUX_LIMITED = replace(LOGNORMAL, survey=row_cuts(flux_limits))
 
 TRIALS = {
     "parabola-y": SLOP_IN_Y,
@@ -334,4 +414,21 @@ TRIALS = {
         judged=(("c0[0]", 1),),
         unjudged=("c0",),
     ),
+    # Selection and logarithms.
+    **SURVEYS,
+    **{f"{name}-told": replace(t, told="y") for name, t in SURVEYS.items() if "line" in name},
+    **{f"{name}-ignored": replace(t, withheld=("selection",)) for name, t in SURVEYS.items()},
+    "line-sharp-even": replace(SURVEYS["line-sharp"], slop=(0.35, 0.35)),
+    "line-sharp-uniform": replace(SURVEYS["line-sharp"], inputs=uniform(-1.7, 1.7), told="y"),
+    "curve-sharp-uniform": replace(SURVEYS["curve-sharp"], inputs=uniform(-1.7, 1.7)),
+    "line-cut-x": replace(SURVEYS["line-sharp"], survey=sharp_cut("x", 0), told="y"),
+    "curve-cut-x": replace(SURVEYS["curve-sharp"], survey=sharp_cut("x", 0)),
+    "plane-sharp": Trial(
+        PLANE, correlated_pair, (0.2, 0.15, 0.2), (0, 0, 0.4), survey=sharp_cut("z", 3), told="z"
+    ),
+    "lognormal": LOGNORMAL,
+    "lognormal-ignored": replace(LOGNORMAL, withheld=("log",)),
+    "flux-limit": FLUX_LIMITED,
+    "flux-limit-told": replace(FLUX_LIMITED, told="y"),
+    "flux-limit-ignored": replace(FLUX_LIMITED, withheld=("selection",)),
 }

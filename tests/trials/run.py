@@ -104,14 +104,14 @@ def run_trial(name, seeds, points=200, method="auto", sampled=False, mapper=map)
 
 
 HEADER = (
-    f"{'trial':18} {'error':>6} {'coverage':>12} {'3 sigma':>7} {'failed':>6} {'warned':>6} "
+    f"{'trial':20} {'error':>6} {'coverage':>12} {'3 sigma':>7} {'failed':>6} {'warned':>6} "
     f"{'integral':>8} {'ms':>7}"
 )
 
 
 def row(name, score):
     return (
-        f"{name:18} {np.abs(score.median_error).max():6.2f} "
+        f"{name:20} {np.abs(score.median_error).max():6.2f} "
         f"{score.coverage.min():4.0%} to {score.coverage.max():4.0%} {score.misses.max():7.1%} "
         f"{len(score.failures):6} {score.warned:6} {score.by_integral:8.0%} "
         f"{1000 * score.seconds:7.1f}"
@@ -122,7 +122,7 @@ def details(name, score):
     columns = score.median_error, score.coverage, score.misses, score.without_sigma
     for parameter, error, coverage, misses, blank in zip(TRIALS[name].truths, *columns):
         note = f"  no sigma in {blank:.0f}" if blank > 0 else ""
-        yield f"  {parameter:16} {error:+6.2f} {coverage:12.0%} {misses:7.1%}{note}"
+        yield f"  {parameter:18} {error:+6.2f} {coverage:12.0%} {misses:7.1%}{note}"
     yield from (f"  {failure}" for failure in score.failures)
 
 

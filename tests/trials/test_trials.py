@@ -36,6 +36,17 @@ def test_the_formula_fails_the_same_limits():
     assert score.misses.max() > MOST_MISSES
 
 
+@pytest.mark.parametrize("name", ["line-rows-told", "curve-sharp", "lognormal"])
+def test_a_survey_is_unbiased_and_covers(name):
+    test_the_default_is_unbiased_and_covers(name)
+
+
+def test_ignoring_a_selection_fails_the_same_limits():
+    score = run_trial("line-sharp-ignored", SEEDS, method="tangent")
+    assert np.abs(score.median_error).max() > MOST_ERROR
+    assert score.coverage.min() < LEAST_COVERAGE
+
+
 def test_a_shared_offset_covers_where_ignoring_it_does_not():
     coverage = run_trial("zero-point", 200, points=40).coverage
     assert ((coverage >= 0.6) & (coverage <= 0.76)).all()
@@ -54,7 +65,8 @@ def test_a_row_whose_shift_lies_along_the_curve_leaves_the_hessian_sound():
 def test_each_trial_has_its_rows_and_starts_off_the_truth(name):
     trial, random = TRIALS[name], np.random.default_rng(0)
     start, data = trial.start(random), trial.draw(random, 25)
-    columns = [column for key, column in data.items() if key not in ("systematics", "separate")]
+    others = "systematics", "separate", "selection", "log"
+    columns = [column for key, column in data.items() if key not in others]
     assert len(data["x"]) == 25 and all(np.isfinite(column).all() for column in columns)
     for parameter, truth in trial.free.items():
         assert abs(getattr(start, parameter).value - truth) == pytest.approx(abs(truth or 1) / 10)
