@@ -25,7 +25,7 @@ _REACH, _EVEN = 14.0, 3.0
 # By the number of axes: the cells on each, when first tabulated and when merged, and the points
 # that are averaged in a cell, with the generator of their lattice.
 _COMMON = {1: (600, 32, 8, 1), 2: (100, 32, 13, 5)}
-_OWN = {1: (300, 24, 1, 1), 2: (40, 16, 1, 1)}
+_OWN = {1: (200, 24, 6, 1), 2: (40, 16, 1, 1)}
 # The rows whose own tables are made at once.
 _ROWS = 100
 _TINY = 1e-300

@@ -12,7 +12,7 @@ from .cells import sinh_grid
 __all__ = ["HiddenValues"]
 
 # The cells beyond a limit in which a function is tabulated, and the points averaged in each.
-_CELLS, _SAMPLES = 16, 6
+_CELLS, _SAMPLES = 16, 32
 # The step of the differences, in standard deviations, and at most in large moves.
 _STEP, _LONGEST = 0.1, 1e-3
 
