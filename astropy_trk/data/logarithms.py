@@ -88,9 +88,15 @@ def in_logarithms(data: "Dataset", log: Any) -> "Dataset":
 
 def _shared(shared: SharedErrors, gains: Array) -> SharedErrors:
     return SharedErrors(
-        tuple(replace(source, shifts=source.shifts * gains) for source in shared.sources),
+        tuple(replace(source, shifts=_evened(source.shifts * gains)) for source in shared.sources),
         {axis: m * np.outer(gains[axis], gains[axis]) for axis, m in shared.matrices.items()},
     )
+
+
+def _evened(shifts: Array) -> Array:
+    """A share of each value is one shift in dex, and rounding must not hide that."""
+    is_even = np.isclose(shifts, shifts[:, :1], _SYMMETRIC, 0.0).all(axis=1, keepdims=True)
+    return np.where(is_even, shifts[:, :1], shifts)
 
 
 def _selection(selection: Selection, is_log: Array) -> Selection:
