@@ -9,7 +9,7 @@ import numpy as np
 from .._typing import Array
 from ..data.columns import name_rows
 from ..modeling.build import RelationBuilder
-from ..modeling.form import linear_terms
+from ..modeling.form import is_flat, linear_terms
 from ..modeling.logarithms import LogFunction
 from ..modeling.start import Start
 
@@ -48,7 +48,9 @@ def _better_guess(builder: RelationBuilder, function: LogFunction, given: Array)
 
     if not function.is_pointwise():
         return guesses[0]
-    if function.is_at_defaults or not np.isfinite(misfit(guesses[0])).all():
+    # A line, as an exponential is, needs no help to be found from wherever it is defined.
+    is_lost = function.is_at_defaults and not is_flat(function, data.values[:-1])
+    if is_lost or not np.isfinite(misfit(guesses[0])).all():
         bars = np.zeros(data.values.shape)
         bars[-1] = data.linear.values[-1] if len(bars) - 1 in data.log_axes else 1.0
         plain = replace(data.linear, minus=bars, plus=bars, correlations={}, groups=None)
