@@ -11,6 +11,7 @@ from ..._typing import Array
 from ...modeling.relation import Plane
 from ..base import Likelihood
 from ..integral.population import Population
+from ..problem import Problem
 from ..residuals import Scatter
 from .cells import Features, Table, log_chance
 from .nodes import Nodes, Parent
@@ -20,6 +21,8 @@ __all__ = ["Normaliser"]
 
 # An edge is blurred over at least this share of the nodes' spacing, lest it slip between them.
 _LEAST_BLUR = 0.55
+# Slop that is yet to be fitted is taken as these shares of the first fit's scatter.
+_USUAL_SLOP, _LEAST_SLOP = 0.5, 0.1
 # The entries of the largest array, in one block.
 _BLOCK = 60_000
 # The nodes that a block's size assumes.
@@ -53,20 +56,15 @@ class Normaliser:
         self._is_own = not self._latent or (
             problem.completeness is not None and len(self.axes) < len(problem.data.selection.axes)
         )
-        start, typical = problem.start, self._points.typical
-        slopes = np.quantile(np.abs(start.normal), 0.9, axis=1)
-        # Slop that is to be fitted is taken as a good part of the first fit's scatter.
-        slop = (
-            problem.slop.floor
-            + problem.slop.fitted * np.fmin(start.scatter / 2 / slopes, typical.spread) ** 2
-        )
-        self._widths = np.fmax(
-            np.sqrt(np.median(typical.variance, axis=1) + slop), 1e-4 * typical.spread
-        )
+        slopes = np.quantile(np.abs(problem.start.normal), 0.9, axis=1)
+        self._widths = _widths(problem, slopes, _USUAL_SLOP)
         self._parent = None
         if isinstance(population, Population):
+            # If another axis can take the slop, an edge may be left as sharp as the errors.
+            is_shared = problem.slop.fitted.sum() > 1
+            widths = _widths(problem, slopes, _LEAST_SLOP if is_shared else _USUAL_SLOP)
             finest = [
-                self._widths[a] / (slopes[self._latent[0]] if a == self._output else 1.0)
+                widths[a] / (slopes[self._latent[0]] if a == self._output else 1.0)
                 for a in self.axes
             ]
             self._parent = Parent(likelihood, population, min(finest, default=np.inf))
@@ -347,6 +345,14 @@ class Normaliser:
 
         lower = [0.0 if kind == "slop" and scatter.asymmetry else -np.inf for kind, _ in keys]
         return differentiate(moved_chance, values, steps, lower)
+
+
+def _widths(problem: Problem, slopes: Array, share: float) -> Array:
+    """Return each axis's typical noise, if fitted slop is this share of the scatter."""
+    typical = problem.points.typical
+    fitted = problem.slop.fitted * np.fmin(share * problem.start.scatter / slopes, typical.spread)
+    variance = np.median(typical.variance, axis=1) + problem.slop.floor + fitted**2
+    return np.fmax(np.sqrt(variance), 1e-4 * typical.spread)
 
 
 def _range(rows: Features, axis: int) -> Table:
