@@ -74,7 +74,7 @@ class Parent:
         (x,), spread = self._measured, self.population.axes.spread[self.population.axes.latent[0]]
         low, high = x.min() - spread / 2, x.max() + spread / 2
         count = np.clip((high - low) / (_PANEL * self._finest), _FEWEST_PANELS, _MOST_PANELS)
-        beyond = spread * np.array([1.0, 3.0])
+        beyond = spread * np.array([1.0, 3.0, 7.0])
         return np.concatenate([low - beyond, np.linspace(low, high, int(count) + 1), high + beyond])
 
     @cached_property

@@ -21,6 +21,8 @@ __all__ = ["Normaliser"]
 
 # An edge is blurred over at least this share of the nodes' spacing, lest it slip between them.
 _LEAST_BLUR = 0.55
+# The most spacing that counts, in spreads of the input.
+_WIDEST_BLUR = 0.25
 # Slop that is yet to be fitted is taken as these shares of the first fit's scatter.
 _USUAL_SLOP, _LEAST_SLOP = 0.5, 0.1
 # The entries of the largest array, in one block.
@@ -210,12 +212,7 @@ class Normaliser:
             positions[self._output] = heights.reshape(len(params), *shape[-2:])
         blurs: dict[int, Any] = dict.fromkeys(self.axes, 0.0)
         for axis in self.axes if nodes.spacing is not None else ():
-            least = (
-                np.nan_to_num(
-                    _LEAST_BLUR * np.gradient(positions[axis], axis=-1), posinf=0.0, neginf=0.0
-                )
-                ** 2
-            )
+            least = self._least_blur(positions[axis], nodes)
             own = rows["variance", axis] + scatter.variances[axis] * rows.get(("factor", axis), 1.0)
             blurs[axis] = np.maximum(least - own, 0.0)
         logs = log_chance(tables, rows, positions, blurs, scatter)
@@ -224,6 +221,14 @@ class Normaliser:
         shares = np.exp(np.maximum(joint - top, -300.0))
         totals = shares.sum(axis=-1, keepdims=True)
         return _Sums(nodes, positions, blurs, logs, shares / totals, (top + np.log(totals))[..., 0])
+
+    def _least_blur(self, positions: Array, nodes: Nodes) -> Array:
+        """Return the variance that keeps an edge from slipping between the nodes."""
+        assert nodes.spacing is not None
+        # Far from the data the nodes are sparse, and their blur would let a steep parent leak in.
+        near = np.minimum(_WIDEST_BLUR * self._points.spread[self._latent[0]] / nodes.spacing, 1.0)
+        steps = np.nan_to_num(np.gradient(positions, axis=-1), posinf=0.0, neginf=0.0)
+        return (_LEAST_BLUR * near * steps) ** 2
 
     def _derivatives(
         self, params: Array, index: Array, rows: Features, tables: list[Table], weights: Array
