@@ -122,3 +122,14 @@ def pantheon():
     z, magnitude, error = np.loadtxt(path("pantheon/lcparam_DS17f.txt"), usecols=(1, 4, 5)).T
     matrix = np.loadtxt(path("pantheon/sys_DS17f.txt"))[1:].reshape(len(z), len(z))
     return {"x": z, "y": magnitude, "y_err": error, "y_cov": matrix}
+
+
+def working_women():
+    """Return Mroz's women who worked: their hours, and the seven columns that predict those."""
+    header, *lines = path("Mroz87.txt").read_text().splitlines()
+    # Each row starts with a name that the header lacks.
+    table = Table.read(['"row" ' + header, *lines], format="ascii.basic")
+    table = table[table["hours"] > 0]
+    table["exper2"] = table["exper"] ** 2
+    names = "nwifeinc", "educ", "exper", "exper2", "age", "kids5", "kids618"
+    return {"x": tuple(np.array(table[n], float) for n in names), "y": np.array(table["hours"])}

@@ -17,7 +17,7 @@ def main():
     from optimisers import awkward, curves, default_curves, drop_in, lines, planes
     from posteriors import curve_samplers, grids, samplers
     from repeats import imports, studies
-    from samples import groups, shared_errors
+    from samples import groups, logarithms, selections, shared_errors
 
     every = (
         lines,
@@ -28,6 +28,8 @@ def main():
         planes,
         groups,
         shared_errors,
+        selections,
+        logarithms,
         grids,
         samplers,
         curve_samplers,

@@ -1,4 +1,4 @@
-"""What real samples have: groups, and errors that rows share."""
+"""What real samples have: groups, errors that rows share, a selection and lognormal scatter."""
 
 import os
 import sys
@@ -6,8 +6,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from astropy.modeling.models import Linear1D, Planar2D
-from harness import race, seconds
+from astropy.modeling import custom_model
+from astropy.modeling.models import Const1D, Exponential1D, Linear1D, Planar2D, Polynomial1D, PowerLaw1D
+from harness import race, seconds, simulate
+from scipy.special import expit
 
 from astropy_trk import BayesianSampler, TRKFitter
 
@@ -79,3 +81,51 @@ def shared_errors():
     once = partial(np.linalg.cholesky, data["y_cov"])
     ours = partial(TRKFitter(), Linear1D(), **data)
     yield race("dense covariance, under 1 GB", 5000, ours, "one Cholesky", once, 0, 800)
+
+
+def _surveyed(curvature, size, kind):
+    """Return the upper half of a sample, and its selection."""
+    random = np.random.default_rng(2027)
+    true = random.normal(size=3 * size)
+    x_err, y_err = random.uniform(0.6, 1.4, (2, len(true))) * [[0.2], [0.3]]
+    x, y = random.normal([true, true + curvature * true**2], [x_err, np.hypot(y_err, 0.5)])
+    low = random.normal(0, 0.7 * (kind == "row cuts"), len(true))
+    function = (lambda x, y: expit(y / 0.3)) if kind == "function" else None
+    kept = np.flatnonzero(random.random(len(y)) < function(x, y) if function else y > low)[:size]
+    data = {"x": x[kept], "y": y[kept], "x_err": x_err[kept], "y_err": y_err[kept]}
+    return data, function or {"y": (low[kept], None)}
+
+
+def selections():
+    fitter = TRKFitter(method="integral")
+    for shape, model, curvature in (("line", Linear1D(), 0), ("parabola", Polynomial1D(2), 0.2)):
+        for kind, target in (("one cut", 1 / 3), ("row cuts", 1 / 3), ("function", 0.1)):
+            for size in (100, 3000):
+                data, selection = _surveyed(curvature, size, kind)
+                plain = partial(fitter, model, **data)
+                ours = partial(plain, selection=selection)
+                yield race(f"{shape}, {kind}", size, ours, "no selection", plain, target)
+
+
+@custom_model
+def _LogOfSum(x, amplitude=1.0, alpha=-2.0, level=1.0):
+    return np.log10(amplitude * 10 ** (-alpha * x) + level)
+
+
+def logarithms():
+    power_law = PowerLaw1D(1, 1, -2, fixed={"x_0": True})
+    cases = {
+        "power law": (power_law, Linear1D(2, 0), "xy"),
+        "exponential": (Exponential1D(), Linear1D(2, 0), "y"),
+        "power law plus constant": (power_law + Const1D(), _LogOfSum(), "xy"),
+    }
+    for case, (model, by_hand, log) in cases.items():
+        for size in (100, 3000):
+            logs = simulate(by_hand, size, (-1, 1), (0.03, 0.05), (0.03, 0.1))
+            data = dict(logs)
+            for axis in log:
+                data[axis] = 10 ** logs[axis]
+                data[f"{axis}_err"] = np.log(10) * data[axis] * logs[f"{axis}_err"]
+            ours = partial(TRKFitter(), model, **data, log=log)
+            theirs = partial(TRKFitter(), by_hand, **logs)
+            yield race(f"{case}, log", size, ours, "logarithms by hand", theirs, 1 / 1.5)

@@ -416,7 +416,7 @@ TRIALS = {
     ),
     # Selection and logarithms.
     **SURVEYS,
-    **{f"{name}-told": replace(t, told="y") for name, t in SURVEYS.items() if "line" in name},
+    **{f"{name}-told": replace(t, told="y") for name, t in SURVEYS.items()},
     **{f"{name}-ignored": replace(t, withheld=("selection",)) for name, t in SURVEYS.items()},
     "line-sharp-even": replace(SURVEYS["line-sharp"], slop=(0.35, 0.35)),
     "line-sharp-uniform": replace(SURVEYS["line-sharp"], inputs=uniform(-1.7, 1.7), told="y"),
@@ -427,6 +427,7 @@ TRIALS = {
         PLANE, correlated_pair, (0.2, 0.15, 0.2), (0, 0, 0.4), survey=sharp_cut("z", 3), told="z"
     ),
     "lognormal": LOGNORMAL,
+    "lognormal-told": replace(LOGNORMAL, told="y"),
     "lognormal-ignored": replace(LOGNORMAL, withheld=("log",)),
     "flux-limit": FLUX_LIMITED,
     "flux-limit-told": replace(FLUX_LIMITED, told="y"),

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from cases import TRIALS
-from run import main, run_trial
+from run import fit_once, main, run_trial
 from scipy import stats
 
 from astropy_trk import TRKFitter
@@ -36,9 +36,15 @@ def test_the_formula_fails_the_same_limits():
     assert score.misses.max() > MOST_MISSES
 
 
-@pytest.mark.parametrize("name", ["line-rows-told", "curve-sharp", "lognormal"])
+@pytest.mark.parametrize("name", ["line-rows-told", "curve-rows"])
 def test_a_survey_is_unbiased_and_covers(name):
     test_the_default_is_unbiased_and_covers(name)
+
+
+@pytest.mark.parametrize("seed", [13, 83])
+def test_a_far_tail_with_precise_outputs_converges(seed):
+    """Nodes that were too sparse for the cut once gave these a false optimum, or none."""
+    assert abs(fit_once("flux-limit", seed, 200, "auto", False).error).max() < 3
 
 
 def test_ignoring_a_selection_fails_the_same_limits():
