@@ -1,7 +1,7 @@
 """The result of a fit."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from functools import cached_property
 from importlib import import_module
 from typing import Any
 
@@ -10,7 +10,6 @@ import numpy as np
 from astropy.modeling.core import Model
 from astropy.modeling.fitting import StandardDeviations
 from astropy.table import QTable, Table
-from astropy.uncertainty import Distribution
 from scipy import special
 
 from .._quiet import quietly
@@ -60,7 +59,7 @@ DISTRIBUTION_SIZE = 2**14
 
 
 def _saving() -> Any:
-    """Return the module that knows every kind of result. It is slow to load, as asdf is."""
+    """Return the module that knows every kind of result. Only files need it."""
     return import_module(".saving", __package__)
 
 
@@ -150,6 +149,8 @@ class FitResult:
         All are in the same order, so arithmetic on several keeps their correlations. They are
         drawn from the posterior if there is one, and otherwise from the fit's covariance.
         """
+        from astropy.uncertainty import Distribution
+
         return Distribution(with_unit(self._draws(name).copy(), self.record.unit(name)))
 
     @property
@@ -181,8 +182,8 @@ class FitResult:
         """The fitted curve, its slopes and its envelopes, on plain arrays along the fitted axes."""
         self._check_single("curve")
         origin = self._origin
-        if "model" in origin.missing:
-            return Sketch(unpack(origin.findings["sketch"]), partial(origin.require, "model"))
+        if not origin.has_model:
+            return Sketch(unpack(origin.findings["sketch"]), lambda: origin.function)
         return self._curve
 
     @property
@@ -292,7 +293,7 @@ class FitResult:
             "converged": [self.converged],
             "n_points": [len(record.data)],
             "minus2lnl": column(self.minus2lnl),
-            "chi2": column(record.chi2),
+            "chi2": column(self._origin.fitted_curve.chi2),
             "dof": column(rows.dof),
             "p_value": column(rows.p_value),
         }
@@ -317,9 +318,11 @@ class FitResult:
         return self.fit.solution.likelihood.minus2lnl(self.fit.solution.params)
 
     @property
+    @quietly
     def chi2(self) -> Any:
         """The least chi-squared from the error bars alone, masked if a detection has none."""
-        return _or_masked(self.record.chi2)
+        known = self.record.chi2
+        return _or_masked(self._origin.fitted_curve.chi2 if known is None else known)
 
     @stored
     def dof(self) -> float:
@@ -431,7 +434,7 @@ class FitResult:
         """
         if group is not None:
             return self.group(group).predict(*inputs, x_err=x_err, sigma=sigma)
-        self._origin.require(*["selection"] * (x_err is not None))
+        self._origin.require(*["priors", "selection"] * (x_err is not None))
         columns = output_columns(self._curve, self.record.data, inputs, x_err, sigma)
         return make_table(columns, self.statistic)
 
@@ -459,7 +462,7 @@ class FitResult:
         """
         if group is not None:
             return self.group(group).predict_x(y, y_err, sigma=sigma)
-        self._origin.require("selection")
+        self._origin.require("priors", "selection")
         return make_table(
             input_columns(self._curve, self.record.data, y, y_err, sigma), self.statistic
         )
@@ -473,7 +476,7 @@ class FitResult:
         arguments are. ``seed`` is anything that `numpy.random.default_rng` takes.
         """
         random = np.random.default_rng(seed)
-        self._origin.require("model", "selection")
+        self._origin.require(*self._origin.missing)
         try:
             scenario = as_fitted(self._origin.fitted_curve, self._likely_vector(random))
         except ValueError as error:
@@ -486,7 +489,9 @@ class FitResult:
         ``symbols`` maps names to what the table calls them, as in ``{"slope": r"$\alpha$"}``.
         What lies between dollar signs is mathematics, and other text is escaped.
         """
-        return latex_table(self._layout, symbols, self.record.data.names[-1])
+        data = self.record.data
+        logged = [data.names[axis] for axis in data.log_axes]
+        return latex_table(self._layout, symbols, data.names[-1], logged)
 
     @quietly
     def write(self, path: Any, overwrite: bool = False) -> None:
@@ -499,7 +504,13 @@ class FitResult:
     @classmethod
     @quietly
     def read(
-        cls, path: Any, model: "Model | None" = None, *, priors: Any = None, selection: Any = None
+        cls,
+        path: Any,
+        model: "Model | None" = None,
+        *,
+        priors: Any = None,
+        selection: Any = None,
+        equivalencies: Any = None,
     ) -> "FitResult":
         """Open a result that `write` saved, as the kind that it was.
 
@@ -517,8 +528,12 @@ class FitResult:
             The fitter's ``priors``, unless they were all scipy's distributions.
         selection : callable, optional
             The ``selection``, if it was a function.
+        equivalencies : dict or list, optional
+            The ``equivalencies``, unless they were all astropy's.
         """
-        return _saving().read_result(path, model=model, priors=priors, selection=selection)
+        return _saving().read_result(
+            path, model=model, priors=priors, selection=selection, equivalencies=equivalencies
+        )
 
     def write_model(self, target: "Model | None") -> Model:
         """Write the fit into ``target``, a model like the one that was fitted, or into a copy."""
@@ -580,8 +595,9 @@ class FitResult:
 
     @cached_property
     def _layout(self) -> Report:
-        title, estimates, *rest = self._report
-        return Report(title, [Estimate(*own) for own in estimates], *rest)
+        if isinstance(report := self._report, Report):
+            return report
+        return Report(**report | {"estimates": [Estimate(**own) for own in report["estimates"]]})
 
     @stored
     def _report(self) -> Report:
