@@ -125,7 +125,8 @@ def check_defined(data: Dataset, options: Options, scattered: Array) -> None:
         for name, factor in zip(np.array(data.names)[~scattered], data.slop_factor[~scattered]):
             if (factor != 1).any():
                 raise ValueError(
-                    f"slop_{name}_factor was given, but this fit has no slop on {name}."
+                    f"slop_{name}_factor was given, but this fit has no slop on {name}, with "
+                    f"slop={options.slop!r} and the statistic '{options.statistic}'."
                 )
     if not (data.has_errors.any() or scattered.any()):
         if options.has_tails or data.limit is not None:
