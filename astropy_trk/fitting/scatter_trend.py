@@ -3,8 +3,10 @@
 import numpy as np
 
 from .._typing import Array
+from ..likelihood.problem import Problem
 from ..likelihood.shared.marginal import MarginalLikelihood
 from ..likelihood.solution import Solution
+from ..modeling.relation import Plane
 
 __all__ = ["scatter_concern"]
 
@@ -14,6 +16,8 @@ _FEWEST_ROWS, _MOST_ROWS = 15, 3000
 _SIGNIFICANT, _PLAIN = 3.3, 1.8
 # The factor, if slop was kept off an uncertain axis. Some there would mimic a milder trend.
 _PLAINER = 2.5
+# The factor on a curve with slop in an input, which takes up most of a trend, and biases the fit.
+_FAINT = 1.25
 # Noise changes by 1.4 times its size from row to row, and a curve of the wrong shape by far less.
 _ROUGH = 0.7
 # A pull counts as at most this many times the median, so that a few outliers are no trend.
@@ -44,7 +48,7 @@ def scatter_concern(solution: Solution) -> str:
     trends = [_trend(pulls, np.argsort(place)) if place.any() else (0.0, 1.0) for place in places]
     number = int(np.argmax([abs(score) for score, _ in trends]))
     score, ratio = trends[number]
-    if ratio < (_PLAIN if (problem.slop.fitted >= problem.uncertain).all() else _PLAINER):
+    if ratio < _least_factor(problem):
         return ""
     output = data.names[-1]
     along = data.names[number - 1] if number else f"the fitted {output}"
@@ -53,6 +57,13 @@ def scatter_concern(solution: Solution) -> str:
         f"The scatter is not constant: the pulls {'grow' if score > 0 else 'shrink'} by a factor "
         f"of {ratio:.2g} with {along}, which biases the fit and its uncertainties. {remedy}"
     )
+
+
+def _least_factor(problem: Problem) -> float:
+    fitted = problem.slop.fitted
+    if (fitted < problem.uncertain).any():
+        return _PLAINER
+    return _FAINT if fitted[:-1].any() and not isinstance(problem.start.relation, Plane) else _PLAIN
 
 
 def _trend(pulls: Array, order: Array) -> tuple[float, float]:

@@ -32,6 +32,12 @@ def test_lognormal_scatter_is_sent_to_log_which_ends_the_warning():
     assert not warning(POWER_LAW, **lognormal(0), log="y")
 
 
+def test_slop_in_x_does_not_hide_lognormal_scatter():
+    data = lognormal(0, 200)
+    errors = {"x_err": 0.05 * data["x"], "y_err": 0.05 * data["y"]}
+    assert 'log="y"' in warning(POWER_LAW, **data, **errors)
+
+
 def test_constant_scatter_under_log_is_sent_back():
     x = np.linspace(0, 6, 200)
     y = np.random.default_rng(0).normal(100 * np.exp(-x / 2), 1)
@@ -55,6 +61,8 @@ def constant(kind, size, seed):
     data = {"x": true, "y": random.normal(model(true) + slop, bars), "y_err": bars}
     if "x errors" in kind:
         data |= {"x": random.normal(true, 0.2), "x_err": 0.2}
+    if "x slop" in kind:
+        data |= {"x": random.normal(true, 0.3), "x_err": 0.1}
     if "limits" in kind:
         floor = np.quantile(data["y"], 0.3)
         data |= {"y": np.maximum(data["y"], floor), "y_upper_limit": data["y"] < floor}
@@ -65,6 +73,7 @@ def constant(kind, size, seed):
 
 
 KINDS = "line", "curve", "x errors", "curve, x errors", "limits", "curve, limits", "groups", "tails"
+KINDS += "curve, x slop", "curve, x errors, tails", "curve, x errors, limits"
 
 
 def test_constant_scatter_seldom_warns():
