@@ -87,9 +87,9 @@ def check_selection(data: Dataset, options: Options, slop: SlopChoice) -> None:
     if not is_noisy.any():
         raise ValueError("selection needs error bars or slop, which decide what it lets through.")
     if is_noisy[:-1].any():
+        methods = STATISTICS[options.statistic].methods
         clashes = {
-            f"the statistic '{options.statistic}'": "integral"
-            not in STATISTICS[options.statistic].methods,
+            f"a grid or the statistic '{options.statistic}'": "integral" not in methods,
             "method='tangent'": options.method == "tangent",
             "a scale": options.has_scale,
         }

@@ -57,16 +57,16 @@ USES = {
     "weights": call(weights=np.full(SIZE, 5.0), y_err=None),
     "x_err": call("x_err|errors", x_err=0.1),
     "lopsided": call("asymmetric|y_err", y_err=(np.full(SIZE, 0.15), np.full(SIZE, 0.25))),
-    "xy_corr": call(xy_corr=0.3, x_err=0.1),
-    "cov": call(cov=[[0.01, 0.005], [0.005, 0.04]], y_err=None),
-    "x limits": call("limit", x_lower_limit=ROWS == 2, x_err=0.1),
+    "xy_corr": call("xy_corr|x_err|errors", xy_corr=0.3, x_err=0.1),
+    "cov": call("cov|errors", cov=[[0.01, 0.005], [0.005, 0.04]], y_err=None),
+    "x limits": call("limit|x_err|errors", x_lower_limit=ROWS == 2, x_err=0.1),
     "y limits": call("limit", y_upper_limit=ROWS == 3),
-    "slop_x_factor": call(slop_x_factor=1 + ROWS % 2 / 2, x_err=0.1),
+    "slop_x_factor": call("slop_x_factor|x_err|errors", slop_x_factor=1 + ROWS % 2 / 2, x_err=0.1),
     "slop_y_factor": call(slop_y_factor=1 + ROWS % 2 / 2),
     "point_weights": call(point_weights=1 + ROWS % 3 / 2),
     "groups": call(groups=ROWS % 2, separate=["intercept"]),
     "systematics": call(systematics={"host": {"y": 0.1, "per": ROWS // 6}}),
-    "x_cov": call(x_cov=MATRIX),
+    "x_cov": call("x_cov|errors", x_cov=MATRIX),
     "y_cov": call(y_cov=MATRIX),
     "masks": call("mask", y=np.ma.masked_where(ROWS == 5, Y)),
     "filter": call(filter_non_finite=True, x=np.where(ROWS == 6, np.nan, X)),
@@ -83,7 +83,7 @@ FITTERS = {
     "trk": TRKFitter,
     "likelihood": MaxLikelihoodFitter,
     "sampler": partial(BayesianSampler, ess=20, max_steps=30, seed=1, progress=False),
-    "grid": partial(Chi2GridFitter, {"slope": (1, 3, 5)}, progress=False),
+    "grid": partial(Chi2GridFitter, {"slope": (1, 3, 5)}, refine=False, progress=False),
 }
 # A keyword for a second input or for astropy's own fitters, or one that only steers an engine.
 UNPAIRED = {"self", "model", "z", "equivalencies", "acc", "epsilon", "estimate_jacobian"}
@@ -146,12 +146,12 @@ def test_every_keyword_has_a_use():
         assert {name for name in names if "z_" not in name} - UNPAIRED <= used
 
 
-@pytest.mark.parametrize("fitter, step", [("trk", 7), ("likelihood", 5), ("grid", 23)])
-def test_some_pairs(fitter, step):
+@pytest.mark.parametrize("fitter, step", [("trk", 1), ("likelihood", 1), ("grid", 23)])
+def test_pairs(fitter, step):
     assert faults(fitter, [*pairs(fitter)][::step]) == {}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("fitter", FITTERS)
-def test_all_pairs(fitter):
+@pytest.mark.parametrize("fitter", ["sampler", "grid"])
+def test_all_pairs_of_the_slower_fitters(fitter):
     assert faults(fitter, pairs(fitter)) == {}
