@@ -1,7 +1,7 @@
 """The true positions over which the chance of selection is averaged."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special, stats
@@ -9,9 +9,10 @@ from scipy import special, stats
 from ..._typing import Array
 from ..base import LOG_2PI, Likelihood
 from ..integral.population import Population
+from ..residuals import Scatter
 from .cells import Features
 
-__all__ = ["Nodes", "Parent"]
+__all__ = ["Nodes", "Parent", "Sums"]
 
 _RULE = np.polynomial.legendre.leggauss(6)
 # A panel spans this many widths of the selection's edge, as errors and slop blur it.
@@ -29,6 +30,19 @@ class Nodes(NamedTuple):
     log_weights: Array
     # The length that each stands for, along a lone latent input.
     spacing: Array | None
+
+
+class Sums(NamedTuple):
+    """The sums over some rows' nodes, for K vectors."""
+
+    nodes: Nodes
+    positions: dict[int, Array]
+    blurs: dict[int, Any]
+    scatter: Scatter
+    # (K, rows, nodes): the chance at each node, and its share of the row's whole chance.
+    log_chances: Array
+    shares: Array
+    log_totals: Array
 
 
 class Parent:

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ..._differences import STEP, Derivatives, differentiate
+from ..._differences import Derivatives
 from ..._typing import Array
-from ...modeling.relation import Plane
 from ..base import Likelihood
 from ..integral.population import Population
 from ..problem import Problem
 from ..residuals import Scatter
 from .cells import Features, Table, log_chance
-from .nodes import Nodes, Parent
+from .derivatives import RowBlock
+from .nodes import Nodes, Parent, Sums
 from .representatives import representatives
 
 __all__ = ["Normaliser"]
@@ -29,20 +29,6 @@ _USUAL_SLOP, _LEAST_SLOP = 0.5, 0.1
 _BLOCK = 60_000
 # The nodes that a block's size assumes.
 _USUAL_NODES = 120
-# A node with less than this share of every row's chance takes no part in the derivatives.
-_NEGLIGIBLE = 1e-10
-
-
-class _Sums(NamedTuple):
-    """The sums over some rows' nodes, for K vectors."""
-
-    nodes: Nodes
-    positions: dict[int, Array]
-    blurs: dict[int, Any]
-    # (K, rows, nodes): the chance at each node, and its share of the row's whole chance.
-    log_chances: Array
-    shares: Array
-    log_totals: Array
 
 
 class Normaliser:
@@ -90,10 +76,11 @@ class Normaliser:
         """Return those of one vector's weighted sum of the logarithms."""
         (rows, spread), weights = self._few, self._points.row_weights
         weights = weights if spread is None else weights @ spread
-        parts = [
-            self._derivatives(params, index, own, tables, weights[span])
-            for _, span, own, tables in self._blocks(1, rows)
-        ]
+        parts = []
+        for _, span, own, tables in self._blocks(1, rows):
+            sums = self._sums(params[None], own, tables)
+            block = RowBlock(self._likelihood, params, own, tables, sums, weights[span])
+            parts.append(block.derivatives(index))
         return Derivatives(*(np.sum(part, axis=0) for part in zip(*parts)))
 
     def draw_inputs(self, params: Array, count: int, random: np.random.Generator) -> Array:
@@ -104,7 +91,7 @@ class Normaliser:
             levels = sums.shares[0].cumsum(axis=1)[:, None]
             chosen = (levels[..., :-1] < random.random((len(levels), count, 1))).sum(axis=2)
 
-            def at_chosen(values: Array, sums: _Sums = sums, chosen: Array = chosen) -> Array:
+            def at_chosen(values: Array, sums: Sums = sums, chosen: Array = chosen) -> Array:
                 return np.take_along_axis(np.broadcast_to(values, sums.shares.shape)[0], chosen, 1)
 
             found.append(np.array([*map(at_chosen, sums.nodes.inputs)]))
@@ -120,7 +107,7 @@ class Normaliser:
         for _, span, own, tables in self._blocks(1, rows):
             sums = self._sums(params[None], own, tables)
             cuts = [table for table in tables if self._output in table.axes]
-            logs = log_chance(cuts, own, sums.positions, sums.blurs, self._scatter(params[None]))
+            logs = log_chance(cuts, own, sums.positions, sums.blurs, sums.scatter)
             # A survey that is never complete is no harder to fit for that.
             logs -= sum(
                 np.log(t.values.reshape(len(t.values), -1).max(axis=1))[:, None] for t in cuts
@@ -187,16 +174,8 @@ class Normaliser:
             for first in range(0, count, step):
                 yield slice(first, first + step), span, dict(own), tables
 
-    def _scatter(self, params: Array) -> Scatter:
-        variances, asymmetry, nu = self._likelihood.scatter(params)
-        return Scatter(
-            [v[..., None] for v in variances],
-            asymmetry and [a[..., None] for a in asymmetry],
-            None if nu is None else nu[..., None],
-        )
-
-    def _sums(self, params: Array, rows: Features, tables: list[Table]) -> _Sums:
-        likelihood, scatter = self._likelihood, self._scatter(params)
+    def _sums(self, params: Array, rows: Features, tables: list[Table]) -> Sums:
+        likelihood, scatter = self._likelihood, _node_scatter(self._likelihood, params)
         if self._parent is None:
             inputs = [rows["input", axis] for axis in range(self._output)]
             nodes = Nodes(inputs, inputs, np.zeros((len(params), 1, 1)), None)
@@ -220,7 +199,8 @@ class Normaliser:
         top = joint.max(axis=-1, keepdims=True)
         shares = np.exp(np.maximum(joint - top, -300.0))
         totals = shares.sum(axis=-1, keepdims=True)
-        return _Sums(nodes, positions, blurs, logs, shares / totals, (top + np.log(totals))[..., 0])
+        log_totals = (top + np.log(totals))[..., 0]
+        return Sums(nodes, positions, blurs, scatter, logs, shares / totals, log_totals)
 
     def _least_blur(self, positions: Array, nodes: Nodes) -> Array:
         """Return the variance that keeps an edge from slipping between the nodes."""
@@ -230,126 +210,15 @@ class Normaliser:
         steps = np.nan_to_num(np.gradient(positions, axis=-1), posinf=0.0, neginf=0.0)
         return (_LEAST_BLUR * near * steps) ** 2
 
-    def _derivatives(
-        self, params: Array, index: Array, rows: Features, tables: list[Table], weights: Array
-    ) -> Derivatives:
-        """The gradient of ln P is the mean of the nodes', and its Hessian gains their variance."""
-        likelihood, size = self._likelihood, len(index)
-        parameters, sums = likelihood.parameters, self._sums(params[None], rows, tables)
-        value = sums.log_totals[0] @ weights
-        if not np.isfinite(value):
-            return Derivatives(value, np.zeros(size), np.zeros((size, size)))
-        kept = sums.shares[0].max(axis=0) > _NEGLIGIBLE
 
-        def at_kept(array: Any) -> Any:
-            return array if np.shape(array)[-1:] in ((), (1,)) else array[..., kept]
-
-        shares, inputs = (
-            sums.shares[0][:, kept],
-            np.broadcast_arrays(*map(at_kept, sums.nodes.inputs)),
-        )
-        weighted, shape = shares * weights[:, None], inputs[0].shape[-2:]
-        gradient, hessian = np.zeros((size, *shares.shape)), np.zeros((size, size))
-
-        def summed(values: Array, shape: tuple[int, ...]) -> Array:
-            """Sum over the rows that have the same nodes."""
-            values = values * weighted
-            return (values.sum(axis=0) if shape[0] == 1 else values).ravel()
-
-        curve = np.flatnonzero(parameters.mask("curve")[index] & (self._output in self.axes))
-        keys = [("height", self._output)] * bool(len(curve))
-        places: list[Any] = [curve] * bool(len(curve))
-        for kind in ("slop", "asymmetry", "tails") if self.axes else ():
-            for place in np.flatnonzero(parameters.mask(kind)[index]):
-                if (
-                    axis := int(index[place] - parameters[kind].start)
-                ) in self.axes or kind == "tails":
-                    keys.append((kind, axis))
-                    places.append(place)
-        if keys:
-            positions, blurs = (
-                {a: at_kept(v) for a, v in each.items()} for each in (sums.positions, sums.blurs)
-            )
-            _, first, second = self._local(params, keys, rows, tables, positions, blurs)
-            first, second = (
-                np.nan_to_num(a[..., 0, :, :], posinf=0.0, neginf=0.0) for a in (first, second)
-            )
-        if len(curve):
-            flat, coordinates = [x.ravel() for x in inputs], params[None, parameters["curve"]]
-            jacobian = likelihood.relation.jacobian(coordinates, flat)[index[curve], 0]
-            jacobian, block = np.nan_to_num(jacobian, posinf=0.0, neginf=0.0), np.ix_(curve, curve)
-            gradient[curve] = first[0] * jacobian.reshape(-1, *shape)
-            hessian[block] = (jacobian * summed(second[0, 0], shape)) @ jacobian.T
-            if isinstance(likelihood.relation, Plane):
-                bends = likelihood.relation.coefficient_derivatives(coordinates).hessian[:, :, 0]
-                pulls = summed(first[0], shape)
-                hessian[block] += (bends @ [pulls.sum(), *(flat @ pulls)])[
-                    np.ix_(index[curve], index[curve])
-                ]
-        for i in range(bool(len(curve)), len(keys)):
-            gradient[places[i]] = first[i]
-            for j in range(i + 1):
-                bend = summed(second[i, j], shape)
-                total = jacobian @ bend if keys[j][0] == "height" else bend.sum()
-                hessian[places[i], places[j]] = hessian[places[j], places[i]] = total
-        if self._parent is not None and len(
-            own := np.flatnonzero(parameters.mask("population")[index])
-        ):
-            centred, span = [at_kept(x) for x in sums.nodes.centred], parameters["population"]
-            shape, chosen = centred[0].shape[-2:], index[own] - span.start
-            slopes, bends = self._parent.population.derivatives(
-                params[span], [x.ravel() for x in centred], summed(np.ones(()), shape)
-            )
-            gradient[own] = -0.5 * slopes[chosen].reshape(-1, *shape)
-            hessian[np.ix_(own, own)] = -0.5 * bends[np.ix_(chosen, chosen)]
-        means = np.einsum("mrj,rj->mr", gradient, shares)
-        if self._parent is not None:
-            offsets = (gradient - means[..., None]).reshape(size, -1)
-            hessian += (offsets * weighted.ravel()) @ offsets.T
-        return Derivatives(value, means @ weights, hessian)
-
-    def _local(
-        self,
-        params: Array,
-        keys: list[tuple[str, int]],
-        rows: Features,
-        tables: list[Table],
-        positions: dict[int, Array],
-        blurs: dict[int, Any],
-    ) -> Derivatives:
-        """Difference each node's chance by the few variables that it reads."""
-        scatter, values, steps = self._scatter(params[None]), [], []
-        for kind, axis in keys:
-            value, step = np.ones((1, 1, 1)), np.ones((1, 1, 1))
-            if kind in ("height", "slop"):
-                factor = rows.get(("factor", axis), 1.0)
-                step = rows["variance", axis] + scatter.variances[axis] * factor + blurs[axis]
-                value = positions[axis] if kind == "height" else scatter.variances[axis]
-                step = (
-                    np.sqrt(step) if kind == "height" else step / np.where(factor > 0, factor, 1.0)
-                )
-            else:
-                value = 1 / scatter.nu if kind == "tails" else (scatter.asymmetry or [])[axis]
-            values.append(value + 0 * step)
-            steps.append(STEP * step)
-
-        def moved_chance(moved: list[Array]) -> Array:
-            at = dict(zip(keys, moved))
-
-            def per_axis(kind: str, given: Any) -> Any:
-                return given and [at.get((kind, axis), value) for axis, value in enumerate(given)]
-
-            nu = 1 / at["tails", 0] if ("tails", 0) in at else scatter.nu
-            varied = Scatter(
-                per_axis("slop", scatter.variances), per_axis("asymmetry", scatter.asymmetry), nu
-            )
-            own = positions | {
-                axis: value for (kind, axis), value in at.items() if kind == "height"
-            }
-            return log_chance(tables, rows, own, blurs, varied)
-
-        lower = [0.0 if kind == "slop" and scatter.asymmetry else -np.inf for kind, _ in keys]
-        return differentiate(moved_chance, values, steps, lower)
+def _node_scatter(likelihood: Likelihood, params: Array) -> Scatter:
+    """Return the scatter, with a last axis for the nodes."""
+    variances, asymmetry, nu = likelihood.scatter(params)
+    return Scatter(
+        [v[..., None] for v in variances],
+        asymmetry and [a[..., None] for a in asymmetry],
+        None if nu is None else nu[..., None],
+    )
 
 
 def _widths(problem: Problem, slopes: Array, share: float) -> Array:
