@@ -7,7 +7,14 @@ from pathlib import Path
 
 import numpy as np
 from astropy.modeling import custom_model
-from astropy.modeling.models import Const1D, Exponential1D, Linear1D, Planar2D, Polynomial1D, PowerLaw1D
+from astropy.modeling.models import (
+    Const1D,
+    Exponential1D,
+    Linear1D,
+    Planar2D,
+    Polynomial1D,
+    PowerLaw1D,
+)
 from harness import race, seconds, simulate
 from scipy.special import expit
 

@@ -118,7 +118,9 @@ def fault(fitter, names):
         if all(re.search(word, message) for word in words):
             return None
         return None if message in map(partial(refusal, fitter), names) else message
-    slope, std = (u.Quantity(get("slope")).value for get in (fit.result.__getitem__, fit.result.std))
+    slope, std = (
+        u.Quantity(get("slope")).value for get in (fit.result.__getitem__, fit.result.std)
+    )
     return None if abs(slope - SLOPE) < 0.5 and 0 < std < 1 else f"slope {slope} +/- {std}"
 
 

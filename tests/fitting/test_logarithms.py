@@ -86,7 +86,10 @@ def test_a_power_law_is_a_line_in_the_logarithms(options):
         ({"point_weights": "density"},) * 2,
         ({"y_err": None, "weights": 1 / (Y * LN10 * Y_DEX)}, {}),
         ({"y_err": (Y * (1 - 10**-0.05), Y * (10**0.1 - 1))}, {"y_err": (0.05, 0.1)}),
-        ({"y": np.ma.array(np.where(ROWS, Y, -1), mask=ROWS == 0)}, {"y": np.ma.array(LOG_Y, mask=ROWS == 0)}),
+        (
+            {"y": np.ma.array(np.where(ROWS, Y, -1), mask=ROWS == 0)},
+            {"y": np.ma.array(LOG_Y, mask=ROWS == 0)},
+        ),
         ({"systematics": {"s": {"y": 0.1 * LN10 * Y}}}, {"systematics": {"s": {"y": 0.1}}}),
         ({"y_cov": MATRIX * np.outer(Y, Y) * LN10**2}, {"y_cov": MATRIX}),
         ({"selection": {"y": (10**LOW, None), "x": (0, None)}}, {"selection": {"y": (LOW, None)}}),
@@ -101,9 +104,14 @@ def test_other_keywords_are_converted(given, logs):
 @pytest.mark.parametrize("units", [(1, 1), (u.Msun, u.erg / u.s)], ids=["bare", "units"])
 def test_astronomical_sizes_need_no_start(units):
     data = linear(X * 1e14 * units[0], Y * 1e44 * units[1])
-    result, line = fit(power_law(1e14 * units[0], amplitude=1 * units[1]), data), fit(m.Linear1D(), LOGS)
+    result, line = (
+        fit(power_law(1e14 * units[0], amplitude=1 * units[1]), data),
+        fit(m.Linear1D(), LOGS),
+    )
     assert_same(result, line, level=44)
-    assert u.Quantity(result.model(data["x"][0])).value == pytest.approx(1e44 * 10 ** line.model(LOG_X[0]), rel=1e-3)
+    assert u.Quantity(result.model(data["x"][0])).value == pytest.approx(
+        1e44 * 10 ** line.model(LOG_X[0]), rel=1e-3
+    )
     far = fit(power_law(1 * units[0], amplitude=1 * units[1]), data)
     assert far["alpha"] == pytest.approx(-line["slope"], rel=1e-4)
 
@@ -115,7 +123,10 @@ def test_groups_have_their_own_amplitudes():
 
 
 def test_bounds_and_ties_are_in_linear_units():
-    fitter, bounded = TRKFitter(slop="y"), m.Linear1D(1, 0, bounds={"intercept": (None, np.log10(2))})
+    fitter, bounded = (
+        TRKFitter(slop="y"),
+        m.Linear1D(1, 0, bounds={"intercept": (None, np.log10(2))}),
+    )
     with pytest.warns(match="bound"):
         result = fit(power_law(bounds={"amplitude": (0, 2)}), linear(), fitter)
         line = fit(bounded, LOGS, fitter)
@@ -168,7 +179,11 @@ def test_the_grid_agrees_with_the_optimiser():
         (m.Polynomial1D(2, c0=1, c1=-0.5, c2=0.4), m.Polynomial1D(2), "y"),
         (m.Gaussian1D(5, 4, 2), m.Gaussian1D(3, 3, 3), "y"),
         (m.Sersic1D(1, 5, 2), m.Sersic1D(2, 4, 3), "xy"),
-        (m.LogParabola1D(5, 1, -1, 0.5, fixed={"x_0": True}), m.LogParabola1D(fixed={"x_0": True}), "xy"),
+        (
+            m.LogParabola1D(5, 1, -1, 0.5, fixed={"x_0": True}),
+            m.LogParabola1D(fixed={"x_0": True}),
+            "xy",
+        ),
         (power_law(amplitude=9, alpha=2) + m.Const1D(1), power_law() + m.Const1D(), "xy"),
     ],
     ids=lambda value: type(value).__name__,
@@ -221,7 +236,9 @@ def test_predictions_and_studies_come_back_in_linear_units():
     for name in ("y", "predictive_lower", "predictive_upper"):
         assert np.log10(ours[name]) == pytest.approx(np.array(theirs[name]), abs=1e-3)
     copy = pickle.loads(pickle.dumps(fitter)).result
-    assert np.log10(copy.simulate(1)["y"]) == pytest.approx(np.array(line.simulate(1)["y"]), abs=1e-3)
+    assert np.log10(copy.simulate(1)["y"]) == pytest.approx(
+        np.array(line.simulate(1)["y"]), abs=1e-3
+    )
     ours, theirs = (bootstrap(own, 5, seed=1) for own in (result, line))
     assert np.log10(ours["amplitude"]) == pytest.approx(np.array(theirs["intercept"]), abs=1e-3)
     ours, theirs = (calibrate(own, 5, seed=1) for own in (result, line))

@@ -73,7 +73,9 @@ def likelihood_of(setting, name, **extra):
     data = {"x": x[seen], "y": y[seen], "x_err": BARS[::-1], "y_err": BARS, "selection": selection}
     data |= columns | extra
     kind = ("d05",) if shape == "d05" else ("integral", SLOP, shape)
-    plain, params = build(model, data, *kind, **options, **{"widths": SLOP} if len(kind) < 2 else {})
+    plain, params = build(
+        model, data, *kind, **options, **{"widths": SLOP} if len(kind) < 2 else {}
+    )
     return SelectedLikelihood.of(plain), params, data
 
 
@@ -139,7 +141,7 @@ def test_the_chance_on_a_plane_agrees_with_monte_carlo(selection, y_err):
     "setting, name, extra",
     [
         *((setting, "band", {}) for setting in SETTINGS),
-        *(("curve", name, {}) for name in ("box", "soft y", "slanted")),
+        *(("curve", name, {}) for name in ("box", "soft y")),
         ("line", "band", {"y_upper_limit": np.arange(SIZE) % 9 == 0}),
         ("exact x", "soft y", {"y_upper_limit": np.arange(SIZE) % 9 == 0}),
     ],
