@@ -10,14 +10,13 @@ import numpy as np
 from astropy.modeling.core import Model
 from astropy.modeling.fitting import StandardDeviations
 from astropy.table import QTable, Table
-from scipy import special
 
 from .._quiet import quietly
 from .._typing import Array
 from ..data.columns import difference_unit, with_unit
 from ..data.labels import Labels
 from ..exceptions import FitWarning
-from ..fitting.intervals import profile_end
+from ..fitting.intervals import profile_end, slop_limit
 from ..fitting.options import read_scale
 from ..fitting.record import Fit, FitRecord
 from ..fitting.simulation import as_fitted
@@ -136,6 +135,8 @@ class FitResult:
             raise ValueError(f"{name} is fixed, so it has no interval.")
         if not record.converged:
             raise ValueError("This fit did not converge, so it has no intervals.")
+        if np.isnan(self._origin.fitted_curve.inflation):
+            raise ValueError("With no error bars, intervals need more rows than parameters.")
         low, high = (
             with_unit(profile_end(*self._origin.whole(name), side, sigma), record.unit(name))
             for side in (-1, 1)
@@ -624,7 +625,7 @@ class FitResult:
         return best._replace(value=value, kind="std" * (std > 0), low=value - std, high=value + std)
 
     def _upper_limit(self, name: str, level: float) -> float:
-        return profile_end(self.fit, name, 1, float(special.ndtri(level)))
+        return slop_limit(self.fit, name, level)
 
     def _draws(self, name: str) -> Array:
         return gaussian_draws(
