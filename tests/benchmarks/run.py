@@ -19,7 +19,7 @@ def main():
     from posteriors import curve_samplers, grids, samplers
     from publishing import evidences, reports
     from repeats import imports, studies
-    from samples import groups, shared_errors
+    from samples import groups, logarithms, selections, shared_errors
 
     every = (
         lines,
@@ -31,6 +31,8 @@ def main():
         planes,
         groups,
         shared_errors,
+        selections,
+        logarithms,
         grids,
         samplers,
         curve_samplers,
