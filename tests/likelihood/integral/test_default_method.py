@@ -86,7 +86,7 @@ def test_a_stated_method_is_used_on_lines_and_curves(kind, method):
 
 @pytest.mark.parametrize("method", ["auto", "tangent", "integral"])
 def test_with_exact_x_every_method_is_least_squares(method):
-    x, y = CURVED["x"], CURVED["y"]
+    x, y = TRUE_X, CURVED["y"]
     model = fit(PARABOLA, {"x": x, "y": y, "y_err": 0.2}, method=method).model
     assert shifts(np.polyfit(x, y, 2)[::-1], model).max() < 1e-3
 
