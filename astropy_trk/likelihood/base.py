@@ -24,6 +24,8 @@ __all__ = ["LOG_2PI", "Likelihood", "Penalty"]
 LOG_2PI = np.log(2 * np.pi)
 # The asymmetry, on a unit diagonal, that shows a differenced Hessian to be unsound.
 _LOPSIDED = 0.03
+# The same, over the least curvature, below which no other step need be tried.
+_FAINT = 0.1
 
 
 class Penalty(NamedTuple):
@@ -154,6 +156,7 @@ class Likelihood(ABC):
             self.parameters,
         )
         moves = np.eye(len(params))[moved] * np.minimum(unit, parameters.max_step[moved])[:, None]
+        least = _LOPSIDED
         for ends in self.hessian_steps:
             trials = [np.clip(params + e * moves, parameters.lower, parameters.upper) for e in ends]
             ahead, behind = (
@@ -162,9 +165,12 @@ class Likelihood(ABC):
             )
             full = (ahead - behind) / (trials[0] - trials[1]).sum(axis=1, keepdims=True)
             # A jump within one of the steps, or noise, makes the result lopsided.
-            if (np.abs(full - full.T) * unit * unit[:, None]).max() < _LOPSIDED:
-                hessian[np.ix_(places, places)] = (full + full.T) / 2
-                break
+            scaled = full * unit * unit[:, None]
+            if (lopsided := np.abs(scaled - scaled.T).max()) < least:
+                hessian[np.ix_(places, places)], least = (full + full.T) / 2, lopsided
+                # Where parameters are correlated, a little noise is much of the least curvature.
+                if lopsided < _FAINT * np.linalg.eigvalsh(scaled)[0]:
+                    break
         return hessian
 
     @property

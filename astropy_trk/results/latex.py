@@ -66,7 +66,7 @@ def latex_table(
     defaults = {stem: f"${_symbol(stem)}$" for stem in stems}
     defaults[TOTAL] = rf"$\sigma_{{\mathrm{{tot}},{_word(output)}}}$"
     counts = Counter(defaults.values())
-    # Two rows must not share a symbol, as "intercept" and "b" would.
+    # Two rows must not share a symbol, as "intercept" and "c" would.
     defaults |= {stem: _text(stem) for stem in stems if counts[defaults[stem]] > 1}
     rows = [
         ("Parameter", "Value", "Unit", "Range " + report.extremes.replace("a to b", "$a$ to $b$"))

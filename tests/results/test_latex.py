@@ -95,7 +95,7 @@ def test_default_symbols():
         "slop_y": r"$\sigma_{\mathrm{int},y}$",
         "offset[a_1]": r"$\mathrm{offset}$ (a\_1)",
         "intercept": "intercept",
-        "b": "b",
+        "c": "c",
     }
     rows = cells(*(gaussian(1, 1, name) for name in expected))
     assert [row[0] for row in rows] == [*expected.values()]
