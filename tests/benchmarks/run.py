@@ -14,6 +14,7 @@ os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 def main():
     from files import files
+    from growth import after_the_fit, features
     from harness import HEADER, show
     from optimisers import awkward, curves, default_curves, drop_in, hard_curves, lines, planes
     from posteriors import curve_samplers, grids, samplers
@@ -38,6 +39,8 @@ def main():
         curve_samplers,
         evidences,
         reports,
+        features,
+        after_the_fit,
         studies,
         files,
         imports,
