@@ -73,8 +73,8 @@ class Priors:
 
     def on(self, names: Collection[str]) -> "Priors":
         """Return the priors on these single parameters alone."""
-        kept = Priors(None, {}, [], [])
-        kept.single = {name: self.single[name] for name in self.single.keys() & set(names)}
+        kept, wanted = Priors(None, {}, [], []), set(names)
+        kept.single = {name: prior for name, prior in self.single.items() if name in wanted}
         return kept
 
     def support(self, name: str) -> tuple[float, float]:

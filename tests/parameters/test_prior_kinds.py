@@ -73,3 +73,10 @@ def test_a_result_with_a_new_distribution_pickles():
     fitter = sampler(priors={"slope": stats.Normal(mu=2, sigma=0.01)})
     fitter(Linear1D(), **rows())
     assert pickle.loads(pickle.dumps(fitter.result))["slope"] == fitter.result["slope"]
+
+
+def test_a_subset_keeps_its_order():
+    # The order of a set changes between runs of Python, and with it the rounding of their sum.
+    names = [f"c{number}" for number in range(20)]
+    priors = Priors(dict.fromkeys(names, stats.norm(0, 1)), {}, names, names)
+    assert list(priors.on(names[::-2]).single) == names[1::2]
