@@ -22,6 +22,11 @@ class Derivatives(NamedTuple):
     gradient: Array
     hessian: Array
 
+    @classmethod
+    def zeros(cls, count: int, size: int) -> "Derivatives":
+        """Return empty totals for ``count`` vectors, by ``size`` coordinates."""
+        return cls(np.zeros(count), np.zeros((count, size)), np.zeros((count, size, size)))
+
 
 def differentiate(
     function: Callable[[list[Array]], Array],

@@ -1,1 +1,1 @@
-"""Evaluate an objective on a grid. Nothing here knows what its parameters mean."""
+"""Evaluate a posterior on a grid. Only ``cells`` knows what its parameters mean."""

@@ -1,1 +1,1 @@
-"""The likelihoods, as functions of plain float64 arrays. Each has a folder of its own."""
+"""The likelihoods, as functions of plain float64 arrays. Each method and wrapper has a folder."""

@@ -60,7 +60,8 @@ class Likelihood(ABC):
     def terms(self, params: Array, shifts: Array | None = None) -> Array:
         """Return each row's term. Their sum, with the rows' weights, is the deviance.
 
-        Each vector sees the data less its own part of the (k, K, N) ``shifts``.
+        Each vector sees the data less its own part of the (k, K, N) ``shifts``. A likelihood
+        with shared errors supplies those to the one inside it, and takes none itself.
         """
 
     @abstractmethod

@@ -1,6 +1,6 @@
 """The density of a residual from a tangent, with skews, limits and heavy tails."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -44,6 +44,15 @@ class Scatter(NamedTuple):
     @property
     def is_gaussian(self) -> bool:
         return self.asymmetry is None and self.nu is None
+
+    def varied(self, at: Mapping[Any, Array]) -> "Scatter":
+        """Take any ("slop", axis), ("asymmetry", axis) or ("tails", 0), as 1 / nu, from ``at``."""
+
+        def per_axis(kind: str, given: Any) -> Any:
+            return given and [at.get((kind, axis), value) for axis, value in enumerate(given)]
+
+        nu = 1 / at["tails", 0] if ("tails", 0) in at else self.nu
+        return Scatter(per_axis("slop", self.variances), per_axis("asymmetry", self.asymmetry), nu)
 
     def skewed_parts(self, axis: int, errors: Any, shift: Any, factor: Any) -> list[Split]:
         """Return the split normals in a measurement less its true value, on one axis."""

@@ -1,1 +1,1 @@
-"""Sample an objective. Nothing here knows what its parameters mean."""
+"""Sample a posterior. The chains, their warm-up and their proposal see only a log density."""

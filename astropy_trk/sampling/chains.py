@@ -1,7 +1,7 @@
 """Run Markov chains until they have converged."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,7 @@ class Chains:
     converged: bool
     interrupted: bool
     # What the moves were drawn from, which resembles the posterior.
-    proposal: Proposal | None = None
+    proposal: Proposal
 
 
 def run_chains(
@@ -71,17 +71,18 @@ def run_chains(
             if is_hopeless(watch(warm_up.latest.resampled(500, random))):
                 max_steps = min(max_steps, _FIRST_LENGTH // 4)
             may_stop = refits < _MAX_REFITS and max_steps > 4 * _FIRST_LENGTH
-            chains = _extend(walkers, watch, target, max_steps, may_stop, bar)
+            chains = _extend(walkers, warm_up.proposal, watch, target, max_steps, may_stop, bar)
             max_steps -= len(chains.positions)
             finished = chains.converged or chains.interrupted
             if finished or not may_stop or max_steps < 2 * _FIRST_LENGTH:
                 break
             warm_up.learn(chains.positions.reshape(-1, size))
-    return replace(chains, proposal=warm_up.proposal)
+    return chains
 
 
 def _extend(
     walkers: Walkers,
+    proposal: Proposal,
     watch: Callable[[Array], Array],
     target: float,
     max_steps: int,
@@ -109,6 +110,6 @@ def _extend(
         done = bool(ess.min() >= target and rhat.max() < _MAX_RHAT)
         if done or interrupted or steps == max_steps or (stop_if_slow and time > walkers.slow_time):
             bar.update(int(min(ess.min(), target)) - bar.n)
-            return Chains(positions, watched, ess, rhat, done, interrupted)
+            return Chains(positions, watched, ess, rhat, done, interrupted, proposal)
         shortfall = max(target / max(ess.min(), 1.0), (rhat.max() - 1) / (_MAX_RHAT - 1))
         length = steps * np.clip(1.03 * shortfall, 1.05, 1.6)

@@ -135,7 +135,7 @@ def sample_posterior(
     )
     own = [p.block != "population" for p in parameters.named if p.state != "fixed"]
     evidence: tuple[float | None, float | None] = None, None
-    if wants_evidence and run.proposal is not None and not run.interrupted:
+    if wants_evidence and not run.interrupted:
         evidence = log_evidence(solution, run.proposal, transform.back, random)
     return Samples(
         params=params,

@@ -7,6 +7,7 @@ from likelihood_cases import build
 from scipy import stats
 
 from astropy_trk.likelihood.posterior import Posterior
+from astropy_trk.likelihood.tangent.terms import TERMS, Term
 from astropy_trk.models import AngleLine1D, SmoothlyBrokenLinear1D
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -149,3 +150,12 @@ def test_posteriors(priors, kind):
     likelihood, params = build(MODELS["line"], sample(MODELS["line"]), kind, priors=PRIORS[priors])
     posterior = Posterior.of(likelihood)
     check(posterior, posterior, params, np.flatnonzero(posterior.free))
+
+
+@pytest.mark.parametrize("term", [Term(2), Term(0, 1), Term(1, 1), Term(2, -1, "normal")], ids=str)
+def test_a_new_statistic_may_have_any_powers(term, monkeypatch):
+    monkeypatch.setitem(TERMS, "trk", term)
+    line = MODELS["line"]
+    likelihood, params = build(line, sample(line), "trk", 0.1)
+    free = np.flatnonzero(likelihood.parameters.free)
+    check(likelihood, likelihood.deviance, params, free)

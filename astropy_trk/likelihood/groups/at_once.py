@@ -92,7 +92,7 @@ class GroupsAtOnce(GroupedLikelihood):
         own = np.flatnonzero((positions[self._places] < size).any(axis=0))
         at = positions[self._places[:, own]]
         # A last row and column take what is not wanted.
-        total = Derivatives(*(np.zeros((len(params), *[size + 1] * order)) for order in range(3)))
+        total = Derivatives.zeros(len(params), size + 1)
         for number, vector in enumerate(params):
             total.value[number], gradient, hessian = self._row_derivatives(vector, own)
             sums = self.problem.sum_groups(np.vstack([gradient.T, *hessian.T])).T

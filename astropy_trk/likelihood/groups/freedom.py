@@ -21,13 +21,9 @@ _TOLERATED = 0.5
 
 def restored_freedom(problem: Problem) -> float:
     """Return how many degrees of freedom are given back to the slop."""
-    start = problem.start
-    if (
-        not isinstance(start, GroupedStart)
-        or not problem.parameters.free[problem.parameters["slop"]].any()
-    ):
+    if not isinstance(problem.start, GroupedStart) or problem.pooled is not problem:
         return 0.0
-    if problem.pooled is not problem:
+    if not problem.parameters.free[problem.parameters["slop"]].any():
         return 0.0
     # One group's worth is lost in any fit.
     used = np.sort(_used(problem))[:-1].sum()

@@ -59,7 +59,7 @@ class GroupedLikelihood(Composite):
         return np.sum([part.deviance(params[:, places]) for part, places in self.parts], axis=0)
 
     def derivatives(self, params: Array, index: Array) -> Derivatives:
-        total = Derivatives(*(np.zeros((len(params), *[len(index)] * order)) for order in range(3)))
+        total = Derivatives.zeros(len(params), len(index))
         for part, places, own, at in self._indexed(index):
             if not len(own):
                 total.value[:] += part.deviance(params[:, places])

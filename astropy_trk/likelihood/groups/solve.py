@@ -54,7 +54,7 @@ def _joined(problem: Problem, own: Sequence[Solution]) -> "GroupedSolution":
             blocks[0], np.ones(len(blocks[0].table.T), bool), (), labels.names
         )
         if name == "population":
-            whole = GroupPopulations.of(blocks, labels.names)
+            whole = GroupPopulations(blocks, labels.names)
         parameters = parameters.with_block(whole)
     start, free = parameters.start.copy(), np.zeros(parameters.size, bool)
     for number, solution in enumerate(own):

@@ -8,7 +8,8 @@ from ..._differences import STEP, Derivatives, differentiate
 from ..._typing import Array
 from ...data.points import Points
 from ..base import Likelihood
-from .kernel import Kernel, invert
+from ..matrices import invert
+from .kernel import Kernel
 from .mixture import Mixture, add_densities
 from .quadrature import relative_density
 

@@ -11,9 +11,10 @@ from ...modeling.groups import GroupedStart
 from ...parameters.groups import group_name
 from ...parameters.parameter_set import Block, Parts
 from ..base import Likelihood, Penalty
+from ..matrices import invert
 from ..problem import Problem
 from .choice import candidate_populations
-from .kernel import Kernel, invert
+from .kernel import Kernel
 from .population import Population
 
 __all__ = ["GroupPopulations", "group_populations"]
@@ -40,7 +41,7 @@ def group_populations(
         held = replace(part.start, unidentified=part.start.unidentified | is_shared)
         members.append(None if small else choose(replace(part, start=held)))
     if not is_small.any():
-        return GroupPopulations.of(members, labels.names)
+        return GroupPopulations(members, labels.names)
 
     points, rows = problem.points, is_small[labels.index]
     if points.deviations is not None:
@@ -71,8 +72,9 @@ def group_populations(
 class GroupPopulations(Population):
     """Groups that have the same member share its coordinates, but for the first ``n_means``."""
 
-    def __init__(self, members: Sequence[Population], labels: Sequence[Any], n_means: int) -> None:
-        self.members, self._n_means = members, n_means
+    def __init__(self, members: Sequence[Any], labels: Sequence[Any], n_means: int = 0) -> None:
+        self.members: Sequence[Population] = members
+        self._n_means = n_means
         table = np.full((len(members), max(member.size for member in members)), -1)
         self._firsts: dict[Population, int] = {}
         tables, named, size = [], [], 0
@@ -95,10 +97,6 @@ class GroupPopulations(Population):
         Block.__init__(self, "population", start, lower, upper, free, step, named)
         self.axes, self.size, self.count, self.places = members[0].axes, size, 1, table
         self.is_cut = sum(member.is_cut for member in members)
-
-    @classmethod
-    def of(cls, members: Sequence[Any], labels: Sequence[Any]) -> "GroupPopulations":
-        return cls(members, labels, 0)
 
     @property
     def description(self) -> str:

@@ -9,28 +9,14 @@ from ..._differences import STEP, differentiate
 from ..._typing import Array
 from ...data.points import Points
 from ..densities import Split, combine_splits
+from ..matrices import invert
 from ..residuals import Scatter, standard_penalty
 from ..skewed_derivatives import is_smoothly_skewed, skewed_derivatives
 
-__all__ = ["Kernel", "invert"]
+__all__ = ["Kernel"]
 
 # What a kernel reads: ("height", axis), ("slop", axis), ("asymmetry", axis) or ("tails", 0).
 Variable = tuple[str, int]
-
-
-def invert(matrix: Array) -> tuple[Array, Array]:
-    """Return the inverses and log determinants of (k, k, ...) positive definite matrices.
-
-    numpy's own take several times longer on a stack of tiny ones.
-    """
-    inverse, determinant = matrix.copy(), 1.0
-    for i in range(len(matrix)):
-        pivot, column = inverse[i, i].copy(), inverse[:, i].copy()
-        column[i], inverse[:, i], inverse[i, i] = 0.0, 0.0, 1.0
-        inverse[i] /= pivot
-        inverse -= column[:, None] * inverse[i]
-        determinant = determinant * pivot
-    return inverse, np.log(determinant)
 
 
 class Kernel(NamedTuple):
@@ -233,18 +219,10 @@ class Kernel(NamedTuple):
 
         def exponent(moved: list[Array]) -> Array:
             at = dict(zip(variables, moved))
-
-            def per_axis(kind: str, given: Any) -> Any:
-                return given and [at.get((kind, axis), value) for axis, value in enumerate(given)]
-
-            nu = 1 / at["tails", 0] if ("tails", 0) in at else scatter.nu
-            varied = Scatter(
-                per_axis("slop", scatter.variances), per_axis("asymmetry", scatter.asymmetry), nu
-            )
             own = (
                 {**offsets, output: -at["height", output]} if ("height", output) in at else offsets
             )
-            rest, misfit = self._replace(scatter=varied).exponent(own)
+            rest, misfit = self._replace(scatter=scatter.varied(at)).exponent(own)
             return np.broadcast_arrays(rest + misfit * misfit, *moved)[0]
 
         return differentiate(exponent, values, steps, lower)[1:]

@@ -14,11 +14,12 @@ from ...data.points import Points
 from ...modeling.relation import Curve, Plane
 from ..base import LOG_2PI, Penalty
 from ..ellipse import Projection, Tangent
+from ..matrices import invert
 from ..rowwise import RowLikelihood
 from ..statistics import STATISTICS
 from ..tangent.likelihood import TangentLikelihood
 from .closed_form import ClosedForm
-from .kernel import Kernel, invert
+from .kernel import Kernel
 from .lines import MOST_LATENT, line_count
 from .mixture import CutGaussian, Mixture
 from .numerical import Quadrature
@@ -101,8 +102,7 @@ class IntegralLikelihood(RowLikelihood):
         )
 
     def derivatives(self, params: Array, index: Array) -> Derivatives:
-        size = len(index)
-        total = Derivatives(*(np.zeros((len(params), *[size] * order)) for order in range(3)))
+        total = Derivatives.zeros(len(params), len(index))
         for number, vector in enumerate(params):
             for part in self._derivative_parts(vector, index):
                 for whole, own in zip(total, part):

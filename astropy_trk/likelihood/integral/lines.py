@@ -14,7 +14,8 @@ from scipy import special
 
 from ..._typing import Array
 from ..base import LOG_2PI
-from .kernel import Kernel, invert
+from ..matrices import invert
+from .kernel import Kernel
 from .population import Axes, Density
 from .quadrature import EVEN_NODES, Windows
 

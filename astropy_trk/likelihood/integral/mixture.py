@@ -11,8 +11,8 @@ from ..._differences import STEP, differentiate
 from ..._typing import Array
 from ...modeling.relation import Plane
 from ...parameters.parameter_set import Parts
+from ..matrices import invert
 from ..problem import Problem
-from .kernel import invert
 from .population import Axes, Density, Population
 from .quadrature import relative_density
 

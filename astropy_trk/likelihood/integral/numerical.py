@@ -11,7 +11,7 @@ from ...modeling.relation import Plane
 from ..base import LOG_2PI, Likelihood
 from ..residuals import Scatter
 from .kernel import Kernel
-from .lines import lay_lines, sharp_features
+from .lines import Lines, lay_lines, sharp_features
 from .population import Population
 from .quadrature import place_nodes, relative_density
 
@@ -232,7 +232,7 @@ class Quadrature:
             :, None
         ]
 
-    def _lay_lines(self) -> Any:
+    def _lay_lines(self) -> Lines:
         relation, latent = self._likelihood.relation, self._latent
         kernel, vectors = self._kernel(np.arange(len(self._params) * len(self._points)))
         coords, is_plane = kernel.points.coords, isinstance(relation, Plane)

@@ -9,7 +9,6 @@ from scipy import special
 from ..._typing import Array
 from ...modeling.relation import Plane
 from ...optimize.newton import CLOSE_ENOUGH, Minima, minimise
-from ..base import Likelihood
 from ..compose import compose
 from ..posterior import Posterior
 from ..problem import Problem
@@ -23,7 +22,7 @@ from .population import Population
 from .spline import EdgedSpline
 from .split_prior import SplitPrior, first_slop
 
-__all__ = ["IntegralSolution", "integral_likelihood", "solve_integral"]
+__all__ = ["IntegralSolution", "solve_integral"]
 
 # A sample more than twice this size is first fitted on this many of its rows.
 _PILOT = 1500
@@ -120,13 +119,9 @@ def _best_population(problem: Problem) -> Population:
     )
 
 
-def integral_likelihood(problem: Problem, population: Population, split: SplitPrior) -> Likelihood:
-    parameters = problem.parameters.with_block(population)
-    return compose(IntegralLikelihood(problem, parameters, problem.statistic, split))
-
-
 def _posterior(problem: Problem, population: Population, split: SplitPrior) -> Posterior:
-    return Posterior.of(integral_likelihood(problem, population, split))
+    parameters = problem.parameters.with_block(population)
+    return Posterior.of(compose(IntegralLikelihood(problem, parameters, problem.statistic, split)))
 
 
 def _best_start(posterior: Posterior) -> Array:

@@ -14,7 +14,6 @@ from ..._typing import Array
 from ...modeling.relation import Plane
 from ..base import Likelihood
 from ..integral.population import Population
-from ..residuals import Scatter
 from .cells import Features, Table, log_chance
 from .nodes import Sums
 
@@ -140,16 +139,8 @@ class RowBlock:
 
         def moved_chance(moved: list[Array]) -> Array:
             at = dict(zip(keys, moved))
-
-            def per_axis(kind: str, given: Any) -> Any:
-                return given and [at.get((kind, axis), value) for axis, value in enumerate(given)]
-
-            nu = 1 / at["tails", 0] if ("tails", 0) in at else scatter.nu
-            varied = Scatter(
-                per_axis("slop", scatter.variances), per_axis("asymmetry", scatter.asymmetry), nu
-            )
             own = {axis: at.get(("height", axis), value) for axis, value in positions.items()}
-            return log_chance(self.tables, rows, own, blurs, varied)
+            return log_chance(self.tables, rows, own, blurs, scatter.varied(at))
 
         pairs = [value_and_size(*key) for key in keys]
         values, steps = [v + 0 * size for v, size in pairs], [STEP * size for _, size in pairs]

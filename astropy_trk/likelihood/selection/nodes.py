@@ -12,13 +12,13 @@ from ..integral.population import Population
 from ..residuals import Scatter
 from .cells import Features
 
-__all__ = ["Nodes", "Parent", "Sums"]
+__all__ = ["RANDOM_NODES", "Nodes", "Parent", "Sums"]
 
 _RULE = np.polynomial.legendre.leggauss(6)
 # A panel spans this many widths of the selection's edge, as errors and slop blur it.
 _PANEL, _FEWEST_PANELS, _MOST_PANELS = 4.0, 4, 40
 # Several inputs get this many quasi-random nodes, spread this much wider than the data.
-_RANDOM_NODES, _WIDER = 2048, 1.5
+RANDOM_NODES, _WIDER = 2048, 1.5
 
 
 class Nodes(NamedTuple):
@@ -95,7 +95,7 @@ class Parent:
     def _scattered(self) -> tuple[list[Array], Array]:
         """Return nodes that stay where they are, and the volume that each stands for."""
         axes, size = self.population.axes, len(self._measured)
-        deviates = special.ndtri(stats.qmc.Sobol(size, seed=0).random(_RANDOM_NODES))
+        deviates = special.ndtri(stats.qmc.Sobol(size, seed=0).random(RANDOM_NODES))
         spread = axes.spread[axes.latent]
         offsets = self._measured - axes.centre[axes.latent, None]
         root = _WIDER * np.linalg.cholesky(
@@ -104,4 +104,4 @@ class Parent:
         volumes = (
             np.exp(0.5 * ((deviates**2).sum(axis=1) + size * LOG_2PI)) * root.diagonal().prod()
         )
-        return list(axes.centre[axes.latent, None] + root @ deviates.T), volumes / _RANDOM_NODES
+        return list(axes.centre[axes.latent, None] + root @ deviates.T), volumes / RANDOM_NODES

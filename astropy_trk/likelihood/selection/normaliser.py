@@ -14,7 +14,7 @@ from ..problem import Problem
 from ..residuals import Scatter
 from .cells import Features, Table, log_chance
 from .derivatives import RowBlock
-from .nodes import Nodes, Parent, Sums
+from .nodes import RANDOM_NODES, Nodes, Parent, Sums
 from .representatives import representatives
 
 __all__ = ["Normaliser"]
@@ -164,7 +164,7 @@ class Normaliser:
     def _blocks(self, count: int, rows: Features) -> Iterator[tuple[slice, slice, Features, list]]:
         """Yield slices of the vectors and of the rows, with those rows' features and tables."""
         size, table = len(rows["variance", self._output]), self._function_table
-        nodes = (1, _USUAL_NODES, 2048)[min(len(self._latent), 2)]
+        nodes = (1, _USUAL_NODES, RANDOM_NODES)[min(len(self._latent), 2)]
         entries = nodes * (2 if table is None else sum(edges.shape[2] for edges in table.edges))
         height = max(_BLOCK // entries, 1) if self._likelihood.relation.is_pointwise else size
         step = max(_BLOCK // (entries * min(height, size)), 1)

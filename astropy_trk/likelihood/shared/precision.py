@@ -13,7 +13,7 @@ import numpy as np
 from scipy import linalg, sparse, special
 
 from ..._typing import Array
-from ..integral.kernel import invert
+from ..matrices import invert
 
 __all__ = ["Loadings", "Precision", "whiten"]
 

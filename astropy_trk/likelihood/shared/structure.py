@@ -18,7 +18,7 @@ from .stretch import at_curve, stretches
 if TYPE_CHECKING:
     from ...data.shared import SharedErrors, Source
 
-__all__ = ["Sharing", "eigen"]
+__all__ = ["Sharing"]
 
 # A matrix keeps this share of its least eigenvalue as each row's own error.
 _OWN_SHARE = 0.999
@@ -26,7 +26,7 @@ _OWN_SHARE = 0.999
 _ROOMY = 3000
 
 
-def eigen(matrix: Array) -> tuple[Array, Array]:
+def _eigen(matrix: Array) -> tuple[Array, Array]:
     """Return a symmetric matrix's eigenvalues and eigenvectors, and destroy it."""
     driver = "evd" if len(matrix) <= _ROOMY else "evr"
     return linalg.eigh(matrix.T, overwrite_a=True, check_finite=False, driver=driver)  # type: ignore[no-any-return]
@@ -138,7 +138,7 @@ class Sharing:
             matrix += loadings @ loadings.T.toarray()
         if points.slop_factor is not None:
             matrix /= np.multiply.outer(widths, widths)
-        return *eigen(matrix), widths
+        return *_eigen(matrix), widths
 
     @cached_property
     def _factors(self) -> dict[int, tuple[Array, Array]]:
@@ -147,7 +147,7 @@ class Sharing:
         for axis, matrix in self.errors.matrices.items():
             widths = np.sqrt(matrix.diagonal())
             scale = np.where(widths > 0, widths, 1.0)
-            values, vectors = eigen(matrix / scale / scale[:, None])
+            values, vectors = _eigen(matrix / scale / scale[:, None])
             values -= _OWN_SHARE * values[0] if values[0] > 0 else values[0]
             kept = values > 1e-12 * values[-1]
             factor = vectors[:, kept] * np.sqrt(values[kept]) * (widths / self._unit[axis])[:, None]

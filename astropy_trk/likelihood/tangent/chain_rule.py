@@ -131,7 +131,7 @@ def term_derivatives(
         terms, by_variance = _awkward(
             sums, residual, projection, scatter, points, moved, d_variance
         )
-    if term.variance_power:
+    if term.variance_power or term.length_power:
         # A limit has no term of its statistic's own.
         counted = 1.0 if points.limit is None else points.is_detection
         own = term(projection)
@@ -228,21 +228,14 @@ def _awkward(
                 )
             )
     if scatter.nu is not None:
-        local.append(("nu", 1 / scatter.nu, np.array(STEP), moved.inverse_nu))
+        local.append((("tails", 0), 1 / scatter.nu, np.array(STEP), moved.inverse_nu))
     keys, values, steps, jacobians = zip(*local[:2], *(v for v in local[2:] if v[3] is not None))
     lower += [0.0 if key[0] == "slop" else -np.inf for key in keys[2:]]
 
     def vary(variables: list[Array]) -> tuple[list[Any], Scatter]:
         at = dict(zip(keys, variables))
-
-        def per_axis(name: str, given: Any) -> Any:
-            return given and [at.get((name, axis), value) for axis, value in enumerate(given)]
-
-        nu = 1 / at["nu"] if "nu" in at else scatter.nu
-        varied = Scatter(
-            per_axis("slop", scatter.variances), per_axis("asymmetry", scatter.asymmetry), nu
-        )
-        return per_axis("n", projection.normal), varied
+        normal = [at.get(("n", axis), n) for axis, n in enumerate(projection.normal)]
+        return normal, scatter.varied(at)
 
     def penalty(at: list[Array]) -> Array:
         return residual_penalty(at[0], at[1], *vary(at), points)

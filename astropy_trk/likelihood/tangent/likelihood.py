@@ -72,7 +72,7 @@ class TangentLikelihood(RowLikelihood):
         coefficients = self.coefficients(params) if chain is None else chain.value.T
         size = (curve.stop if chain is None else len(coefficients)) + len(others)
         seeds = dict(zip(others.tolist(), np.eye(size)[size - len(others) :, :, None, None]))
-        total = Derivatives(*(np.zeros((len(params), *[size] * order)) for order in range(3)))
+        total = Derivatives.zeros(len(params), size)
         for rows, points in self._blocks(len(params), size):
             ellipse, own = self.ellipse(params[rows], points), coefficients[:, rows]
             tangent = self._find_tangents(own, points, ellipse)

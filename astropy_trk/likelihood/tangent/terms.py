@@ -29,13 +29,16 @@ class Term(NamedTuple):
         return sum(rest, first)
 
     def __call__(self, projection: Projection) -> Any:
-        if not self.length_power:
-            return np.log(projection.variance) if self.variance_power else 0.0
-        length = self.length(projection)
-        ratio = (
-            length / projection.variance if self.length_power > 0 else projection.variance / length
-        )
-        return np.log(ratio, out=ratio)
+        variance, powers = projection.variance, (self.variance_power, self.length_power)
+        if powers in ((-1, 1), (1, -1)):
+            # A ratio needs only one logarithm.
+            length = self.length(projection)
+            ratio = length / variance if self.length_power > 0 else variance / length
+            return np.log(ratio, out=ratio)
+        total = self.variance_power * np.log(variance) if self.variance_power else 0.0
+        if self.length_power:
+            total = total + self.length_power * np.log(self.length(projection))
+        return total
 
 
 TERMS = {
