@@ -2,6 +2,7 @@
 
 import io
 import operator
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -166,8 +167,18 @@ def _built(tree: Mapping[str, Any]) -> Model:
         import asdf
 
         _check_node(yaml.compose(tree["asdf"], yaml.SafeLoader))
-        with asdf.open(io.BytesIO(tree["asdf"].encode())) as file:
-            model = file["model"]
+        unknown = asdf.exceptions.AsdfConversionWarning
+        try:
+            with (
+                warnings.catch_warnings(action="error", category=unknown),
+                asdf.open(io.BytesIO(tree["asdf"].encode())) as file,
+            ):
+                model = file["model"]
+        except unknown as error:
+            raise ValueError(
+                "The installed asdf-astropy cannot read this file's model. Upgrade it and asdf, or "
+                "open the file with FitResult.read(path, model=...)."
+            ) from error
     elif tree.get("astropy_trk") in models.__all__:
         model = getattr(models, tree["astropy_trk"])()
     elif tree.get("operator") in _OPERATORS:

@@ -41,3 +41,13 @@ def test_findings_that_a_file_lacks_are_computed(tmp_path):
     )
     assert found.minus2lnl == pytest.approx(expected.minus2lnl, rel=1e-8)
     assert found.to_latex() == expected.to_latex()
+
+
+@pytest.mark.filterwarnings("ignore::asdf.exceptions.AsdfWarning")
+def test_a_model_from_a_newer_asdf_astropy_asks_for_an_upgrade(tmp_path):
+    tree = read_tree(FOLDER / "grid.asdf")
+    leaf = tree["model"]["structure"]
+    leaf["asdf"] = leaf["asdf"].replace("linear1d-1.2.0", "linear1d-99.0.0")
+    write_tree(tree, tmp_path / "fit.asdf", False)
+    with pytest.raises(ValueError, match="asdf-astropy cannot read"):
+        FitResult.read(tmp_path / "fit.asdf").predict(7.0)
