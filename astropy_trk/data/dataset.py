@@ -153,7 +153,7 @@ def read_data(
     values = np.array([rows.add(n, column, scalar=False) for n, column in zip(names, columns)])
 
     _adopt_uncertainties(axes, options)
-    limit = read_limits(rows, axes)
+    limit, blanks = read_limits(rows, axes)
     minus, plus, correlations = read_errors(rows, axes, columns, options, limit)
     factors = [read_number(rows, *axis["factor"]) for axis in axes]
     weights = options.get("point_weights")
@@ -175,6 +175,12 @@ def read_data(
     window = None if given is None or callable(given) else read_window(rows, given, names, units)
     rows.drop_non_finite(filter_non_finite)
 
+    for name, blank in blanks.items():
+        # Catalogues leave the flag of a detection blank, so dropping those rows would bias the fit.
+        remedy = (
+            "If they are detections, pass flags.filled(False). To leave them out, mask the data."
+        )
+        rows.refuse(blank, f"{name} is masked", remedy)
     for name, column in sizes:
         if name == "xy_corr" or name.startswith("The correlation"):
             rows.refuse(np.abs(column) >= 1, f"{name} is not between -1 and 1", "Check its values.")

@@ -1,30 +1,42 @@
 """Read error bars, weights, covariances and limits."""
 
+import warnings
 from collections.abc import Mapping
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 from astropy import units as u
+from astropy.nddata import NDUncertainty
 
 from .._typing import Array
+from ..exceptions import FitWarning
 from .columns import Column, difference_unit, read_column, read_difference
+from .logarithms import LN10, is_logarithm, read_log_axes
 from .rows import Rows, read_number
 
 __all__ = ["check_definite", "read_errors", "read_limits"]
 
 # A covariance matrix that was computed in single precision is this far from symmetric.
 _ASYMMETRY = 1e-6
+# Bare errors of a size that is usual in dex were meant as dex, if they are this share of the value.
+_USUAL_DEX, _NEGLIGIBLE = (0.005, 2.0), 1e-5
 
 
-def read_limits(rows: Rows, axes: list[dict]) -> Array | None:
-    limit = None
+def read_limits(rows: Rows, axes: list[dict]) -> tuple[Array | None, dict[str, Array]]:
+    """Return each row's side on each axis, and the rows in which each argument is masked."""
+    limit, blanks = None, {}
     for index, axis in enumerate(axes):
         for role, side in (("upper", 1), ("lower", -1)):
-            flags = read_number(rows, *axis[role])
+            name, argument = axis[role]
+            if argument is not None and (column := read_column(name, argument)).mask is not None:
+                blanks[name], argument = (
+                    column.mask.ravel(),
+                    np.where(column.mask, 0, column.values),
+                )
+            flags = read_number(rows, name, argument)
             if flags is None:
                 continue
-            name = axis[role][0]
             odd = (flags != 0) & (flags != 1) & ~np.isnan(flags)
             rows.refuse(
                 odd, f"{name} is neither true nor false", "It is a boolean mask of the rows."
@@ -33,7 +45,7 @@ def read_limits(rows: Rows, axes: list[dict]) -> Array | None:
             both = (flags == 1) & (limit[index] != 0)
             rows.refuse(both, f"{axis['name']} is both an upper and a lower limit", "Choose one.")
             limit[index, flags == 1] = side
-    return limit
+    return limit, blanks
 
 
 def read_errors(
@@ -53,12 +65,18 @@ def read_errors(
         return _read_covariance(rows, options["cov"], units, optional)
 
     minus = plus = np.zeros((len(axes), rows.size))
+    is_log = read_log_axes(options.get("log", ()), tuple(axis["name"] for axis in axes))
     for index, axis in enumerate(axes):
         name, argument = axis["errors"]
         if argument is None:
             continue
         at = columns[index].values
-        column = read_difference(name, argument, units[index], axis["name"], at=at)
+        may_be_dex = is_log[index] and not (
+            is_logarithm(units[index]) or isinstance(argument, NDUncertainty)
+        )
+        own = read_column(name, argument, widths=True).unit if may_be_dex else None
+        wanted = u.dex if is_logarithm(own) else units[index]
+        column = read_difference(name, argument, wanted, axis["name"], at=at)
         values, unit, mask = column
         if values.shape != rows.shape and values.shape in ((2,), (2, 1), (2, *rows.shape)):
             plus = plus.copy() if plus is minus else plus
@@ -67,6 +85,13 @@ def read_errors(
                 bars[index] = rows.add(name, half, optional=optional[index])
         else:
             minus[index] = plus[index] = rows.add(name, column, optional=optional[index])
+        if is_logarithm(own):
+            plus = plus.copy() if plus is minus else plus
+            with np.errstate(all="ignore"):
+                for side, bars in ((-1, minus), (1, plus)):
+                    bars[index] = np.abs(at.ravel() * np.expm1(side * LN10 * bars[index]))
+        elif may_be_dex and own is None:
+            _warn_of_bare_dex(name, plus[index], at.ravel())
 
     if "weights" in options:
         name, output = axes[-1]["errors"][0], axes[-1]["name"]
@@ -83,6 +108,16 @@ def read_errors(
     if correlation is not None and not (plus[0].any() and plus[1].any()):
         raise ValueError("xy_corr needs error bars on both of the first two axes.")
     return minus, plus, {} if correlation is None else {(0, 1): correlation}
+
+
+def _warn_of_bare_dex(name: str, bars: Array, values: Array) -> None:
+    is_usual = (bars > _USUAL_DEX[0]) & (bars < _USUAL_DEX[1])
+    if 2 * np.sum(is_usual & (bars < _NEGLIGIBLE * values)) > np.sum(bars > 0):
+        message = (
+            f"{name} has no unit, so it is taken to be linear, and is negligible. If it is in dex, "
+            "multiply it by astropy.units.dex."
+        )
+        warnings.warn(FitWarning(message, "bare errors"), stacklevel=5)
 
 
 @np.errstate(all="ignore")

@@ -33,6 +33,8 @@ class Labels:
         return [order[first:end] for first, end in zip([0, *ends], ends)]
 
     def position(self, label: Any) -> int:
+        if np.ndim(label):
+            raise TypeError("Give one group's label at a time, and not an array of them.")
         for candidates in (self.names, [*map(str, self.names)]):
             if label in candidates:
                 return candidates.index(label)

@@ -16,7 +16,7 @@ from .shared import SharedErrors
 if TYPE_CHECKING:
     from .dataset import Dataset
 
-__all__ = ["LN10", "antilog", "in_logarithms"]
+__all__ = ["LN10", "antilog", "in_logarithms", "is_logarithm", "read_log_axes"]
 
 LN10 = np.log(10.0)
 # Bars whose halves agree this well in the logarithm were made from a symmetric error in dex.
@@ -28,7 +28,11 @@ def antilog(values: Any, is_log: Any) -> list[Array]:
     return [10.0**own if logged else own for own, logged in zip(values, is_log)]
 
 
-def _read_axes(log: Any, names: tuple[str, ...]) -> Array:
+def is_logarithm(unit: Any) -> bool:
+    return isinstance(unit, u.FunctionUnitBase) or (unit is not None and unit.is_equivalent(u.dex))
+
+
+def read_log_axes(log: Any, names: tuple[str, ...]) -> Array:
     chosen = [log] if isinstance(log, str) and log in names else log
     # With many inputs, "x" stands for them all.
     known = {*names, "x"}
@@ -42,13 +46,13 @@ def _read_axes(log: Any, names: tuple[str, ...]) -> Array:
 @np.errstate(all="ignore")
 def in_logarithms(data: "Dataset", log: Any) -> "Dataset":
     """Return the data in the logarithms of the axes that ``log`` names."""
-    is_log = _read_axes(log, data.names)
+    is_log = read_log_axes(log, data.names)
     if not is_log.any():
         return data
     for axis in np.flatnonzero(is_log):
         name, unit = data.names[axis], data.units[axis]
         values, minus, plus = data.values[axis], data.minus[axis], data.plus[axis]
-        if isinstance(unit, u.FunctionUnitBase) or (unit is not None and unit.is_equivalent(u.dex)):
+        if is_logarithm(unit):
             raise u.UnitsError(
                 f"log names {name}, which is already a logarithm: it is in '{unit}'."
             )

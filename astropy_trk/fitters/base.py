@@ -145,7 +145,8 @@ class _BaseFitter(Fitter):
             ``f(x, y)`` gives the chance that an object with those measured values is included.
         log : {"x", "y", "xy"}, optional
             Fit in the base-10 logarithm of these axes, so that the slop is in dex. The model, the
-            data, their errors and the selection are given as they are, in linear units.
+            data, their errors and the selection are given as they are, in linear units. Error
+            bars may instead carry the unit ``dex`` or ``mag``.
         maxiter : int, optional
             The most iterations in each optimisation. None, or more than 100,000, means 100,000.
         filter_non_finite : bool, optional
