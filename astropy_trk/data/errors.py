@@ -24,16 +24,16 @@ _USUAL_DEX, _NEGLIGIBLE = (0.005, 2.0), 1e-5
 
 
 def read_limits(rows: Rows, axes: list[dict]) -> tuple[Array | None, dict[str, Array]]:
-    """Return each row's side on each axis, and the rows in which each argument is masked."""
+    """Return each row's side on each axis, and the blank rows of flags that are mostly so."""
     limit, blanks = None, {}
     for index, axis in enumerate(axes):
         for role, side in (("upper", 1), ("lower", -1)):
             name, argument = axis[role]
             if argument is not None and (column := read_column(name, argument)).mask is not None:
-                blanks[name], argument = (
-                    column.mask.ravel(),
-                    np.where(column.mask, 0, column.values),
-                )
+                filled = np.where(column.mask, 0, column.values)
+                # A few gaps are missing data, like those in any other column.
+                if 2 * column.mask.sum() > np.sum(filled == 0):
+                    blanks[name], argument = column.mask.ravel(), filled
             flags = read_number(rows, name, argument)
             if flags is None:
                 continue

@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from astropy import units as u
 from scipy import interpolate, ndimage, special
 
 from .._typing import Array
-from ..data.columns import read_difference
+from ..data.columns import read_column, read_difference
 from ..data.dataset import Dataset
-from ..data.logarithms import LN10
+from ..data.logarithms import LN10, is_logarithm
 from .curve import FittedCurve
 from .prediction import DRAWS, Predictor
 from .tables import column
@@ -135,7 +136,9 @@ def _read_errors(data: Dataset, axis: int, errors: Any, at: Array) -> Array:
     """Return a standard deviation for each position, on the fitted axis."""
     owner, given = data.names[axis], data.in_given_units(axis, at)
     name = "y_err" if axis == len(data.names) - 1 else "x_err"
-    values, _, mask = read_difference(name, errors, data.as_given.units[axis], owner, at=given)
+    in_dex = axis in data.log_axes and is_logarithm(read_column(name, errors, widths=True).unit)
+    unit = u.dex if in_dex else data.as_given.units[axis]
+    values, _, mask = read_difference(name, errors, unit, owner, at=given)
     values = values if mask is None else np.where(mask, np.nan, values)
     if values.size not in (1, at.size) and (at.size > 1 or values.ndim > 1):
         raise ValueError(
@@ -145,6 +148,6 @@ def _read_errors(data: Dataset, axis: int, errors: Any, at: Array) -> Array:
         raise ValueError(f"{name} must be finite and not negative.")
     return (
         values.ravel() / (LN10 * given)
-        if axis in data.log_axes
+        if axis in data.log_axes and not in_dex
         else values.ravel() + np.zeros(at.shape)
     )

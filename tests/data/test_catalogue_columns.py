@@ -63,3 +63,14 @@ def test_a_column_of_labels_is_not_one_group():
     result = fit(y_err=DEX, groups=ROWS % 2, separate=["intercept"])
     with pytest.raises(TypeError, match="one group's label at a time"):
         result.predict(LOG_X, group=ROWS % 2)
+
+
+def test_a_prediction_takes_an_error_in_dex():
+    x = 10**LOG_X
+    y = x**2 * 10 ** np.random.default_rng(0).normal(0, 0.2, len(x))
+    (fitter := TRKFitter())(PowerLaw1D(fixed={"x_0": True}), x, y, y_err=0.1 * y, log="xy")
+    in_dex, linear = (
+        fitter.result.predict(x[5], x_err=error)["predictive_upper"]
+        for error in (0.05 * u.dex, 0.05 * np.log(10) * x[5])
+    )
+    np.testing.assert_allclose(in_dex, linear)

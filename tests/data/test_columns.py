@@ -160,10 +160,7 @@ def test_pandas():
     assert_array_equal(fit(**frame), fit())
     frame = frame.convert_dtypes()
     frame["y_upper_limit"] = pandas.array([False] * 6, "boolean")
-    for name in ("x", "y"):
+    for name in ("x", "y", "y_upper_limit"):
         gapped = frame.copy()
         gapped.loc["data", name] = pandas.NA
         assert_array_equal(fit(**gapped), fit_without_third())
-    frame.loc["data", "y_upper_limit"] = pandas.NA
-    with pytest.raises(ValueError, match="y_upper_limit is masked in row 2"):
-        fit(**frame)
