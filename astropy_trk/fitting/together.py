@@ -25,7 +25,6 @@ from .assess import collinearity
 from .error_bars import without_slop
 from .record import Fit
 from .scatter_trend import scatter_concern
-from .uncertainty import degrees_of_freedom
 
 __all__ = ["batch_size", "fit_together", "refit_together"]
 
@@ -37,6 +36,9 @@ _FIRM = 1e-3
 _NUDGE = 1e-2
 # A plain fit needs few iterations. A fresh one stops at this fall in -2 ln L.
 _MAX_ITERATIONS, _FINE = 15, 1e-6
+# A model's parameters may run out of digits if the data lie this many times their scatter from
+# zero. Scatter counts as at least this share of the spread.
+_FAR, _LEAST_SCATTER = 1e11, 1e-7
 
 
 class Plain(NamedTuple):
@@ -45,6 +47,7 @@ class Plain(NamedTuple):
     values: Array
     stds: Array
     scales: Array
+    dof: float
     minus2lnl: float = np.nan
     chi2: float = np.nan
 
@@ -132,11 +135,15 @@ def _solve(
     starts[~is_sound, :-1] = solution.params
     free = np.append(solution.posterior.free, False)
     best = minimise(stack, starts, free, maxiter=_MAX_ITERATIONS, tolerance=tolerance)
-    params, (stds, is_firm) = best.params[:, :-1], _uncertainties(solution, stack, best)
+    # With point weights, each set has its own effective number of rows.
+    counts = np.array([problem.points.count for problem in problems.values()])
+    dofs = counts - solution.likelihood.parameters["curve"].stop
+    params = best.params[:, :-1]
+    stds, is_firm = _uncertainties(solution, stack, best, counts, dofs)
     kept = np.flatnonzero(is_sound & is_firm & (best.predicted_decrease < CLOSE_ENOUGH))
     values, scales = solution.likelihood.parameters.values(params).T, solution.scales_of(params)
     places = [*problems]
-    fits = {places[row]: Plain(values[row], stds[row], scales[row]) for row in kept}
+    fits = {places[row]: Plain(values[row], stds[row], scales[row], dofs[row]) for row in kept}
     return _Batch(fits, best.take(kept), extremes[kept])
 
 
@@ -156,18 +163,29 @@ def _least_chi2(solution: TangentSolution, problems: list[Problem], params: Arra
 def _is_plain(problem: Problem) -> bool:
     points = problem.points
     is_gaussian = points.limit is None and points.is_gaussian and points.atypical is None
-    return is_gaussian and not may_be_multimodal(problem) and not collinearity(problem)
+    return is_gaussian and not (
+        may_be_multimodal(problem) or collinearity(problem) or _is_far_off(problem)
+    )
 
 
-def _uncertainties(solution: TangentSolution, stack: Stack, best: Minima) -> tuple[Array, Array]:
+def _is_far_off(problem: Problem) -> bool:
+    distance = np.abs(problem.data.values[:, 0] / problem.start.scaling.unit).max() / _FAR
+    return bool(distance > _LEAST_SCATTER and distance**2 > problem.points.unexplained)
+
+
+def _uncertainties(
+    solution: TangentSolution, stack: Stack, best: Minima, counts: Array, dofs: Array
+) -> tuple[Array, Array]:
     """Return the (K, names) standard deviations, and which fits are firm and off their bounds."""
     problem, parameters, index = solution.problem, solution.likelihood.parameters, best.index
-    params, count, dof = best.params[:, :-1], problem.points.count, degrees_of_freedom(solution)
+    params = best.params[:, :-1]
     room = np.minimum(best.params - stack.lower, stack.upper - best.params)[:, index]
     in_curve, inside = index < parameters["curve"].stop, room > 0
     has_slop = (inside & ~in_curve).any(axis=1)
-    squares = np.where(has_slop, count, np.fmin(stack.squared_pulls(best.params), count))
-    inflation = np.maximum(squares / max(dof, 1.0), 1.0) if problem.slop.fitted.any() else 1.0
+    squares = np.where(has_slop, counts, np.fmin(stack.squared_pulls(best.params), counts))
+    inflation = (
+        np.maximum(squares / np.maximum(dofs, 1.0), 1.0) if problem.slop.fitted.any() else 1.0
+    )
     diagonal = best.hessian.diagonal(axis1=1, axis2=2)
     unit = np.where(inside & (diagonal > 0), diagonal, np.inf) ** -0.5
     scaled = np.nan_to_num(best.hessian * unit[:, None] * unit[..., None])

@@ -30,9 +30,10 @@ def cells_alike(first: FitResult, others: Mapping[int, Mapping[str, Any]]) -> di
     datasets = {index: data for index, data in read.items() if data is not None}
     cells, found = cells_of(first._summary_cells), {}
     scales = [*scale_columns(fit, fit.solution.scales[None])]
-    places, dof = [*datasets], first.dof
+    places = [*datasets]
     for place, own in fit_together(fit, [*datasets.values()]).items():
-        numbers = {"minus2lnl": own.minus2lnl, "chi2": own.chi2, "p_value": p_value(own.chi2, dof)}
+        numbers = {"minus2lnl": own.minus2lnl, "chi2": own.chi2, "dof": own.dof}
+        numbers["p_value"] = p_value(own.chi2, own.dof)
         numbers |= zip(record.names, own.values)
         numbers |= zip((f"{name}_std" for name in record.names), own.stds)
         numbers |= zip(scales, own.scales)
@@ -63,7 +64,8 @@ def _read(arguments: Mapping[str, Any], like: Dataset) -> Dataset | None:
 
 
 def _form(data: Dataset) -> tuple:
-    extras = data.limit, data.slop_factor, data.weights, data.groups, data.shared, data.selection
+    extras = data.limit, data.weights, data.groups, data.shared, data.selection
     errors = data.has_errors.tolist(), data.is_asymmetric, [*data.correlations]
     absent = [extra is None for extra in extras]
-    return data.values.shape, data.names, data.units, data.log_axes, errors, absent
+    factors = None if data.slop_factor is None else (data.slop_factor != 1).any(axis=1).tolist()
+    return data.values.shape, data.names, data.units, data.log_axes, errors, absent, factors

@@ -1,7 +1,6 @@
 """Fit one model to many data sets."""
 
 import inspect
-import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor
@@ -216,9 +215,10 @@ def _cut(value: Any, rows: slice) -> Any:
 
 @contextmanager
 def _silence() -> Iterator[None]:
-    """Hide the warnings that a fitter addresses to this module. They go in the table."""
+    """Hide the warnings that are addressed to this module or `alike`. A fit's go in the table."""
+    modules = r"astropy_trk\.studies\.(many|alike)"
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", category=AstropyUserWarning, module=re.escape(__name__))
+        warnings.filterwarnings("ignore", category=AstropyUserWarning, module=modules)
         yield
 
 
@@ -235,15 +235,13 @@ def _fit_all(packed: bytes, model: Model, shared: dict, keep: bool, batch: list)
             row = _fit_one(packed, model, shared, arguments)
             rows[index] = row if keep else row._replace(result=None)
             if tries and row.cells and not row.message:
-                later = (
-                    (i, own)
+                later = {
+                    i: own | shared
                     for i, own in enumerate(batch)
-                    if i not in rows and isinstance(own, dict)
-                )
-                found = cells_alike(
-                    row.result,
-                    {i: own | shared for i, own in later if not own.keys() & shared.keys()},
-                )
+                    if i not in rows and isinstance(own, dict) and not own.keys() & shared.keys()
+                }
+                with _silence():
+                    found = cells_alike(row.result, later)
                 rows |= {i: _Row(cells, row.statistic, True, "") for i, cells in found.items()}
                 tries -= 1
     return [rows[index] for index in range(len(batch))]
@@ -259,13 +257,8 @@ def _fit_one(packed: bytes, model: Model, shared: dict, arguments: dict[str, Any
             fitter(model, **arguments, **shared)
         result = fitter.result
         message = one_line(result.record.message)
-        return _Row(
-            cells_of(result._summary_cells),
-            result.statistic,
-            result.converged,
-            message,
-            result,
-        )
+        cells = cells_of(result._summary_cells)
+        return _Row(cells, result.statistic, result.converged, message, result)
     # A model's own code may fail in any way, and one data set must not stop the others.
     except Exception as error:
         return _Row({}, "", False, _reason(error))

@@ -18,6 +18,7 @@ CASES = {
     "exact x": (TRKFitter(), {"x_err": None}),
     "no errors": (TRKFitter(), {"x_err": None, "y_err": None}),
     "little slop": (TRKFitter(), {"x_err": None, "y_err": 0.5}),
+    "weights": (TRKFitter(), {"x_err": None, "point_weights": np.geomspace(1, 1e4, 50)}),
     "given scale": (TRKFitter(scale=0.7), {}),
     "r01": (MaxLikelihoodFitter("r01"), {}),
     "chi2": (TRKFitter(slop="none"), {"xy_corr": 0.3, "point_weights": np.linspace(1, 2, 50)}),
@@ -93,6 +94,47 @@ def test_fit_many_gives_each_set_its_own_fit(case, monkeypatch):
     assert sum(counts) >= 6
     alone.remove_column("result")
     assert_same(batched, alone, 3e-4)
+
+
+def many_both_ways(monkeypatch, sets, **shared):
+    """Check ``fit_many`` against a loop, and return how many sets it fitted together."""
+    monkeypatch.setattr("astropy_trk.studies.many._BATCHES", 1)
+    counts = count_calls(monkeypatch, alike, "fit_together")
+    tables, causes = [], []
+    for keep in (False, True):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            tables.append(fit_many(TRKFitter(), Linear1D(), sets, keep_results=keep, **shared))
+        causes.append([str(warning.message) for warning in caught])
+    tables[1].remove_column("result")
+    assert_same(*tables, 3e-4)
+    assert causes[0] == causes[1]
+    return sum(counts)
+
+
+def test_each_set_has_the_degrees_of_freedom_of_its_own_weights(monkeypatch):
+    sets = [line(seed) | {"point_weights": np.geomspace(1, 10**seed, 50)} for seed in range(5)]
+    assert many_both_ways(monkeypatch, sets) >= 3
+
+
+def test_rows_that_are_filtered_out_give_no_more_warnings_in_a_batch(monkeypatch):
+    sets = [line(seed) for seed in range(4)]
+    for row, own in enumerate(sets):
+        own["y"][row] = np.nan
+    assert many_both_ways(monkeypatch, sets, filter_non_finite=True) == 3
+
+
+@pytest.mark.parametrize("offset", [2.46e6, 1e13])
+def test_sets_far_from_zero_keep_their_warnings(offset, monkeypatch):
+    sets = [line(seed) | {"x_err": None} for seed in range(12)]
+    sets = [own | {"x": own["x"] + offset} for own in sets]
+    assert many_both_ways(monkeypatch, sets) == (11 if offset < 1e7 else 0)
+
+
+def test_a_factor_on_a_slop_that_is_not_fitted_is_refused_in_a_batch(monkeypatch):
+    names = ["slop_y_factor", "slop_x_factor", "slop_y_factor"]
+    sets = [line(seed) | {"x_err": None, name: 2.0} for seed, name in enumerate(names)]
+    assert many_both_ways(monkeypatch, sets) == 1
 
 
 @pytest.mark.parametrize("seed", range(12))
