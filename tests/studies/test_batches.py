@@ -137,6 +137,14 @@ def test_a_factor_on_a_slop_that_is_not_fitted_is_refused_in_a_batch(monkeypatch
     assert many_both_ways(monkeypatch, sets) == 1
 
 
+def test_a_set_does_not_inherit_the_first_ones_lack_of_slop(monkeypatch):
+    """The precise rows agree, which makes a poorer minimum at zero slop."""
+    x, y_err = np.arange(8.0), np.array([0.02, 0.3, 0.3, 0.02, 0.3, 0.3, 0.3, 0.02])
+    misses = np.array([0.0, 1.0, -1.0, 0.0, 1.0, -1.0, 1.0, 0.0])
+    sets = [{"x": x, "y": 2 * x + size * misses, "y_err": y_err} for size in (0.1, 0.9, 1.0)]
+    assert many_both_ways(monkeypatch, sets) == 2
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_the_direct_scales_are_those_of_the_safeguarded_search(seed, monkeypatch):
     random = np.random.default_rng(seed)

@@ -174,12 +174,15 @@ class TangentSolution(Solution):
                 return moment_starts(posterior, self.params, axes)
             return np.array([self.search.extremes[axis].params for axis in axes])
         starts, curve = self.minimum.params.copy(), self.likelihood.parameters["curve"]
-        if posterior is not None and self.likelihood.relation.is_free_plane:
+        if posterior is None:
+            return starts
+        if self.likelihood.relation.is_free_plane:
             output = self.problem.points.n_axes - 1
             starts[:, curve] = moment_starts(posterior, self.params, [output])[:, curve]
-        elif posterior is not None:
+        else:
             starts[:, curve] = linear_start(posterior.likelihood)
-        return starts
+        # There may be one minimum with slop and one without, so start as a fresh fit would.
+        return seed_slop(posterior, starts, self.problem.slop.fitted)
 
     def at(self, posterior: Posterior, minimum: Minima, fits: Array) -> "TangentSolution":
         """Return the solution of one set, given what `followed` found for it."""
