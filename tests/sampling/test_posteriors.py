@@ -1,9 +1,12 @@
 """Sampled posteriors, against independent answers."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from astropy.modeling import custom_model
 from astropy.modeling.models import Const1D, Gaussian1D, Linear1D, Planar2D, Polynomial1D
+from astropy.table import vstack
 from catalogues import all_galaxies, ten_galaxies
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -75,9 +78,11 @@ def test_marginals_of_the_grid():
 
 def test_trk_on_the_ten_galaxies_against_quadrature():
     data = ten_galaxies()
-    # Next to zero, a slop's quantiles scatter by 1.3 to 1.5 times the error that ess implies.
-    result = sample(Linear1D(), data, seed=2)
-    scale, centre = result.scale, data["x"].mean()
+    runs = [sample(Linear1D(), data, seed=seed) for seed in range(1, 7)]
+    result = SimpleNamespace(
+        samples=vstack([r.samples for r in runs]), ess=sum(r.ess for r in runs)
+    )
+    scale, centre = runs[0].scale, data["x"].mean()
     # Nodes crowd where the posterior is, and still reach its far tails.
     stretch = [np.linspace(-4.2, 4.2, 45), np.linspace(-4, 4, 31), *[np.linspace(0, 4.2, 36)] * 2]
     axes = [
