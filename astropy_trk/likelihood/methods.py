@@ -24,9 +24,9 @@ METHODS = ("tangent", "integral")
 Solver = Callable[[Problem], Solution]
 
 # On a line, the integral replaces the formula if it puts the slope this many of its own standard
-# deviations away. At three, evenly spread lines kept a bias of over two. On part of the rows, a
-# smaller gap is enough to try them all.
-_OVERRULED, _SUSPECT = 2.0, 1.5
+# deviations away. At two, a steep mass function's slope covered the truth in 40% of fits. On part
+# of the rows, a smaller gap is enough to try them all.
+_OVERRULED, _SUSPECT = 1.0, 0.75
 # The fewest and the most rows on which that is first tried.
 _FEWEST_ROWS, _MOST_ROWS = 1500, 20_000
 # The doubt in an input below which it counts as nearly exact.
@@ -112,9 +112,10 @@ def _overruling(formula: Solution, integrate: Solver) -> Solution | None:
         axes = latent_axes(problem) + [-1] * (points.n_axes == 2 and points.limit is None)
         excess = _INFORMATION * non_gaussianity(coords[axes][:, problem.points.is_typical])
         gap *= np.sqrt(excess / (1 + excess) * rows / count)
-        if not gap > _OVERRULED:
+        # A faint departure is easily misdescribed, which would mislead the integral.
+        if not gap > _OVERRULED * (1 if excess > 1 else 2):
             return None
-        rows = int(np.clip(rows * (3 * _OVERRULED / gap) ** 2, min(_FEWEST_ROWS, count), rows))
+        rows = int(np.clip(rows * (6 * _OVERRULED / gap) ** 2, min(_FEWEST_ROWS, count), rows))
     for size in dict.fromkeys([rows if 2 * rows < count else count, count]):
         integral = integrate(problem.sample(size))
         is_whole = len(integral.problem.points) == count

@@ -157,10 +157,13 @@ def maximise(
     free: Array,
     tolerance: float = 1e-6,
     maxiter: int | None = None,
+    ceiling: float = np.inf,
 ) -> Minima:
-    """Go from every start to its maximum, and return the best."""
+    """Go from every start to its maximum, and return the best. `minimise` explains the limits."""
     maxiter = maxiter or posterior.likelihood.problem.maxiter
-    best = minimise(posterior, starts, free, maxiter=maxiter, tolerance=tolerance).best()
+    best = minimise(
+        posterior, starts, free, maxiter=maxiter, tolerance=tolerance, ceiling=ceiling
+    ).best()
     if posterior.likelihood.problem.priors.joint is not None and np.isfinite(best.value[0]):
         return along_wall(posterior, posterior.without_prior(), best, maxiter)
     return best

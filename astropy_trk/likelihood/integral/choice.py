@@ -33,8 +33,8 @@ _MOST_GAUSSIANS, _KNOTS = 4, (2, 4, 7, 12)
 _MOST_UNSEEN = 3
 # Fewer points than this say nothing of a population's shape.
 _FEWEST = 20
-# The false-alarm probability at which the inputs no longer look Gaussian.
-_NOT_GAUSSIAN = 0.02
+# The false-alarm probabilities at which the inputs no longer look Gaussian.
+_ODD_MOMENTS, _ODD_HISTOGRAM = 0.05, 0.02
 # A rival is fitted too if the inputs alone put it within this of the best, in -2 ln L.
 _CLOSE = 8.0
 # The margin by which a cut must beat its rivals, since true edges and overstated error bars both
@@ -70,14 +70,16 @@ def non_gaussianity(values: Array) -> float:
     for z in values - values.mean(axis=1, keepdims=True) if count >= _FEWEST else ():
         z = z / (np.sqrt(z @ z / count) or 1.0)
         square = z * z
-        moments = (square @ z / count) ** 2 / 12 + (square @ square / count - 3) ** 2 / 48
+        skewness, kurtosis = square @ z / count, square @ square / count or 3.0
+        moments = skewness**2 / 12 + (kurtosis - 3) ** 2 / 48
+        # A sample's kurtosis is far from normal, which would hide a flat top. Its inverse is not.
+        evidence = skewness**2 / 12 + (9 / kurtosis - 3) ** 2 / 48
         counts = np.bincount(np.minimum((special.ndtr(z) * bins).astype(int), bins - 1), None, bins)
         histogram = special.rel_entr(counts / count, 1 / bins).sum()
-        for measure, dof in ((moments, 2), (histogram, bins - 3)):
-            # Skewness and kurtosis are slow to notice a flat top, so they get a lower bar.
-            alarm = _NOT_GAUSSIAN * (5 if measure is moments else 1)
-            if special.chdtrc(dof, 2 * count * measure) < alarm:
-                distance = max(distance, measure)
+        if special.chdtrc(2, 2 * count * evidence) < _ODD_MOMENTS:
+            distance = max(distance, moments)
+        if special.chdtrc(bins - 3, 2 * count * histogram) < _ODD_HISTOGRAM:
+            distance = max(distance, histogram)
     return float(distance)
 
 

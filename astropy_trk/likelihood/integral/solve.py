@@ -96,10 +96,22 @@ def _best_of(
     solution = _finish(posteriors[best], starts[best], rough=False)
     if isinstance(problem.start.relation, Plane) and isinstance(populations[best], EdgedSpline):
         # Edges that suit one split hold a line to it, though another may be far better.
-        rival = solution.opposite_split()
-        if rival is not None and solution.posterior(rival)[0] < solution.minimum.value[0]:
+        if (rival := _better_split(solution)) is not None:
             return _finish(posteriors[best], rival, rough=False)
     return solution
+
+
+def _better_split(solution: "IntegralSolution") -> Array | None:
+    """Return the fit with the opposite split, if it is better. A large sample tries a part first."""
+    problem, own, tries = solution.problem, solution.integral, [solution]
+    if len(problem.points) > 2 * _PILOT and (sample := problem.sample(_PILOT)) is not problem:
+        tries.insert(0, replace(solution, posterior=_posterior(sample, own.population, own.split)))
+    for fit in tries:
+        known = fit.minimum.value if fit is solution else fit.posterior(fit.minimum.params)
+        rival = fit.opposite_split(known[0])
+        if rival is None or not fit.posterior(rival) < known:
+            return None
+    return rival
 
 
 def _populations(whole: Problem) -> list[Population]:
@@ -220,21 +232,23 @@ class IntegralSolution(Solution):
             fits.append(self._with_shares(both))
         return self._alternatives([], np.array(fits))
 
-    def opposite_split(self) -> Array | None:
-        """Return the (1, n) best fit with all the slop on the axis that has least."""
+    def opposite_split(self, ceiling: float) -> Array | None:
+        """Return the (1, n) fit with all the slop on the axis that has least, or one on the way."""
         fitted = self.problem.slop.fitted
         parts = self.params[self.likelihood.parameters["slop"]] * self.integral.split.leverage
         least = np.where(fitted, parts, np.inf).argmin()
         if not parts[least] < _LITTLE * parts.sum():
             return None
-        return self._with_shares(1.0 * (np.arange(len(parts)) == least))[None]
+        return self._with_shares(1.0 * (np.arange(len(parts)) == least), _ROUGH, ceiling)[None]
 
     def notes(self) -> list[str]:
         names = [self.problem.data.names[axis] for axis in self.integral.population.axes.latent]
         kind = "parent population" if self.problem.data.selection else "population"
         return [f"The {kind} of true {', '.join(names)} is {self.integral.population.description}."]
 
-    def _with_shares(self, shares: Array) -> Array:
+    def _with_shares(
+        self, shares: Array, tolerance: float = CLOSE_ENOUGH / 10, ceiling: float = np.inf
+    ) -> Array:
         """Return the best fit in which the axes have these shares of the excess variance."""
         likelihood, slop = self.likelihood, self.likelihood.parameters["slop"]
         split = self.integral.split
@@ -245,7 +259,7 @@ class IntegralSolution(Solution):
         free[slop] = shares > 0
         held = split._replace(leverage=split.leverage * free[slop], held=shares[fitted][0])
         posterior = Posterior.of(likelihood.changed(split=held), on_slop=False)
-        return maximise(posterior, start[None], free, CLOSE_ENOUGH / 10).params[0]
+        return maximise(posterior, start[None], free, tolerance, ceiling=ceiling).params[0]
 
     def _alternatives(self, labels: list[str], fits: Array) -> Alternatives:
         parts = fits[:, self.likelihood.parameters["slop"]] * self.integral.split.leverage
