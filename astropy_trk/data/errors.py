@@ -1,6 +1,5 @@
 """Read error bars, weights, covariances and limits."""
 
-import warnings
 from collections.abc import Mapping
 from itertools import combinations
 from typing import Any
@@ -10,7 +9,6 @@ from astropy import units as u
 from astropy.nddata import NDUncertainty
 
 from .._typing import Array
-from ..exceptions import FitWarning
 from .columns import Column, difference_unit, read_column, read_difference
 from .logarithms import LN10, is_logarithm, read_log_axes
 from .rows import Rows, read_number
@@ -19,8 +17,6 @@ __all__ = ["check_definite", "read_errors", "read_limits"]
 
 # A covariance matrix that was computed in single precision is this far from symmetric.
 _ASYMMETRY = 1e-6
-# Bare errors of a size that is usual in dex were meant as dex, if they are this share of the value.
-_USUAL_DEX, _NEGLIGIBLE = (0.005, 2.0), 1e-5
 
 
 def read_limits(rows: Rows, axes: list[dict]) -> tuple[Array | None, dict[str, Array]]:
@@ -90,8 +86,6 @@ def read_errors(
             with np.errstate(all="ignore"):
                 for side, bars in ((-1, minus), (1, plus)):
                     bars[index] = np.abs(at.ravel() * np.expm1(side * LN10 * bars[index]))
-        elif may_be_dex and own is None:
-            _warn_of_bare_dex(name, plus[index], at.ravel())
 
     if "weights" in options:
         name, output = axes[-1]["errors"][0], axes[-1]["name"]
@@ -108,16 +102,6 @@ def read_errors(
     if correlation is not None and not (plus[0].any() and plus[1].any()):
         raise ValueError("xy_corr needs error bars on both of the first two axes.")
     return minus, plus, {} if correlation is None else {(0, 1): correlation}
-
-
-def _warn_of_bare_dex(name: str, bars: Array, values: Array) -> None:
-    is_usual = (bars > _USUAL_DEX[0]) & (bars < _USUAL_DEX[1])
-    if 2 * np.sum(is_usual & (bars < _NEGLIGIBLE * values)) > np.sum(bars > 0):
-        message = (
-            f"{name} has no unit, so it is taken to be linear, and is negligible. If it is in dex, "
-            "multiply it by astropy.units.dex."
-        )
-        warnings.warn(FitWarning(message, "bare errors"), stacklevel=5)
 
 
 @np.errstate(all="ignore")

@@ -10,6 +10,7 @@ from ..likelihood.selection.unseen import unseen_concern
 from ..likelihood.shared.stretch import stretch_concern
 from ..likelihood.solution import Solution
 from ..modeling.function import ModelFunction
+from .bare_logarithms import bare_concern
 from .error_bars import least_chi2
 from .options import Options
 from .probing import Probe, probe
@@ -90,6 +91,7 @@ def assess(
         "uncertainties are too small. Use BayesianSampler, or symmetric slop.",
         "unseen": thorough and unseen_concern(solution),
         "scatter": thorough and not (failed or "scatter" in ignored) and scatter_concern(solution),
+        "bare logarithms": thorough and bare_concern(problem.data),
         "shifts": stretch_concern(likelihood),
         "collinearity": collinearity(problem),
         "digits": not (solution.rough or _reproduces(function, solution))

@@ -32,7 +32,7 @@ def least_chi2(solution: Solution) -> float:
     is_plain = points.limit is None and points.is_gaussian and "tails" not in fitted.parameters
     if (
         is_plain
-        and fitted.statistic.name == "chi2"
+        and not fitted.statistic.has_widths
         and not (len(problem.slop.axes) or problem.priors or problem.data.selection)
     ):
         return float(solution.minimum.value[0])

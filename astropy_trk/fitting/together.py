@@ -116,7 +116,7 @@ def fit_together(fit: Fit, datasets: Sequence[Dataset]) -> dict[int, Plain]:
             and not scatter_concern(own)
         ):
             found[place] = plain._replace(
-                minus2lnl=own.likelihood.minus2lnl(own.params), chi2=chi2[row]
+                minus2lnl=own.likelihood.minus2lnl(own.params, minimum.value[0]), chi2=chi2[row]
             )
     return found
 

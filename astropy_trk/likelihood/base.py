@@ -179,10 +179,10 @@ class Likelihood(ABC):
     def inexact(self) -> Array:
         """The mask of the coordinates among which `information` must complete the Hessian."""
 
-    def minus2lnl(self, params: Array) -> float:
+    def minus2lnl(self, params: Array, deviance: float | None = None) -> float:
         """Return one vector's -2 ln L in the data's units, without constants."""
-        deviance, assumed = self.deviance(params[None])[0], self.problem.assumed_variance
-        if assumed is not None:
+        deviance = self.deviance(params[None])[0] if deviance is None else deviance
+        if (assumed := self.problem.assumed_variance) is not None:
             return float(deviance * assumed * self.problem.start.scaling.unit[-1] ** 2)
         return float(deviance + np.sum(self.points.row_weights * self.constants(params)[0]))
 
@@ -197,7 +197,7 @@ class Likelihood(ABC):
     def output_normalisation(self, params: Array) -> float:
         """Return what -deviance / 2 lacks to be ln of a density in the output."""
         points, constant = self.points, LOG_2PI + 2 * np.log(self.problem.start.scaling.unit[-1])
-        if self.statistic.name == "chi2":
+        if not self.statistic.has_widths:
             # With x errors V depends on the slope, but chi-squared leaves that out: so must this.
             constant = constant + np.log(self.tangents(params[None])[1].variance).ravel()
         return float(-0.5 * points.total(np.where(points.is_detection, constant, 0.0)))

@@ -16,6 +16,16 @@ class Statistic:
     # The ways in which it can be computed.
     methods: tuple[str, ...] = ("tangent",)
 
+    @property
+    def has_widths(self) -> bool:
+        """Whether a row pays for its width. Chi-squared has no slop, and so leaves that out."""
+        return self.scatter != "none"
+
+    @property
+    def splits_slop(self) -> bool:
+        """Whether it shares the slop between the axes, as TRK alone does."""
+        return self.scatter == "axes"
+
 
 STATISTICS = {
     statistic.name: statistic

@@ -69,7 +69,7 @@ def log_evidence(
     params, volumes = log_volume(u[middle] + np.vstack([0 * steps[0], steps, -steps]))
     up, down = np.split(_flat_variables(solution, params[1:]), 2, axis=1)
     constant = np.linalg.slogdet((up - down) / (2 * steps.diagonal()))[1] - volumes[0]
-    if likelihood.statistic.name == "chi2":
+    if not likelihood.statistic.has_widths:
         constant += likelihood.output_normalisation(best)
     else:
         constant += likelihood.log_prob(best) + likelihood.deviance(best[None])[0] / 2

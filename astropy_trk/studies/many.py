@@ -28,7 +28,7 @@ __all__ = ["fit_many"]
 
 _ARGUMENTS = set(inspect.signature(_BaseFitter.__call__).parameters) - {"self", "model", "inplace"}
 # The fewest batches, the most sets in one, and how many may be the pattern for the rest of it.
-_BATCHES, _BATCH, _TRIES = 16, 125, 2
+_BATCHES, _BATCH, _TRIES = 8, 125, 2
 
 
 class _Row(NamedTuple):

@@ -103,7 +103,7 @@ def _by_bic(fits: Sequence[Fit]) -> list[Cells]:
         scores = [sound[index][1] for index in group]
         for index, score in zip(group, scores):
             likelihood = sound[index][0].likelihood
-            by_integral = likelihood.method == "integral" and likelihood.statistic.name == "trk"
+            by_integral = likelihood.method == "integral" and likelihood.statistic.splits_slop
             rows[index] = _cells(
                 **score._asdict(),
                 ranked_by="integral" if by_integral else likelihood.statistic.name,

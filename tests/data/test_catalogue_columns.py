@@ -6,7 +6,7 @@ import pytest
 from astropy.modeling.models import Linear1D, PowerLaw1D
 from astropy.table import MaskedColumn
 
-from astropy_trk import FitWarning, TRKFitter
+from astropy_trk import FitWarning, TRKFitter, fit_many
 
 RANDOM = np.random.default_rng(0)
 LOG_X = RANDOM.normal(2, 0.3, 40)
@@ -46,9 +46,25 @@ def test_errors_in_dex_give_the_fit_of_the_logarithms(given, bare, unit):
 
 
 def test_bare_errors_that_look_like_dex_warn():
-    with pytest.warns(FitWarning, match="y_err has no unit"):
-        fit_law(y_err=DEX)
-    fit_law(y_err=DEX * u.Msun)
+    with pytest.warns(FitWarning, match="errors of y are taken to be linear"):
+        result = fit_law(y_err=DEX)
+    assert [warning.cause for warning in result.warnings] == ["bare logarithms"]
+    assert not fit_law(y_err=DEX * 10**LOG_Y * u.Msun).warnings
+
+
+def test_a_cut_that_looks_like_a_logarithm_warns():
+    with pytest.warns(FitWarning, match=r"selection\['y'\] is taken to be linear"):
+        fit_law(y_err=DEX * u.dex, selection={"y": (LOG_Y.min() - 0.1, None)})
+    for low in (0.0, 1e-3, 0.9 * 10 ** LOG_Y.min()):
+        assert not fit_law(y_err=DEX * u.dex, selection={"y": (low, None)}).warnings
+
+
+def test_fit_many_reports_errors_that_look_like_dex():
+    data = {"x": 10**LOG_X, "y": 10**LOG_Y, "y_err": DEX}
+    law = PowerLaw1D(fixed={"x_0": True})
+    with pytest.warns(FitWarning, match="2 gave a warning"):
+        table = fit_many(TRKFitter(), law, [data, data], log="xy", progress=False)
+    assert all("in dex" in message for message in table["message"])
 
 
 def test_blank_limit_flags_do_not_drop_the_detections():

@@ -28,6 +28,13 @@ def test_the_default_is_unbiased_and_covers(name):
     assert score.misses.max() <= MOST_MISSES
 
 
+@pytest.mark.parametrize("name", ["lognormal", "uniform-line-x"])
+def test_a_line_leaves_the_formula_where_its_inputs_show_the_split(name):
+    score = run_trial(name, SEEDS)
+    assert score.by_integral > 0.7
+    assert score.misses.max() <= MOST_MISSES < run_trial(name, SEEDS, method="tangent").misses.max()
+
+
 def test_the_formula_fails_the_same_limits():
     score = run_trial("trend", SEEDS, method="tangent")
     assert score.by_integral == 0

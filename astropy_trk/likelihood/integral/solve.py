@@ -94,15 +94,17 @@ def _best_of(
         starts.append(start)
     best = best_population(populations, deviances, len(problem.points)) if deviances else 0
     solution = _finish(posteriors[best], starts[best], rough=False)
-    if isinstance(problem.start.relation, Plane) and isinstance(populations[best], EdgedSpline):
-        # Edges that suit one split hold a line to it, though another may be far better.
-        if (rival := _better_split(solution)) is not None:
-            return _finish(posteriors[best], rival, rough=False)
+    # Edges that suit one split hold a line to it, though another may be far better.
+    is_held = isinstance(problem.start.relation, Plane) and isinstance(
+        populations[best], EdgedSpline
+    )
+    if is_held and (rival := _better_split(solution)) is not None:
+        return _finish(posteriors[best], rival, rough=False)
     return solution
 
 
 def _better_split(solution: "IntegralSolution") -> Array | None:
-    """Return the fit with the opposite split, if it is better. A large sample tries a part first."""
+    """Return the fit with the opposite split, if it is better. Of many rows, try some first."""
     problem, own, tries = solution.problem, solution.integral, [solution]
     if len(problem.points) > 2 * _PILOT and (sample := problem.sample(_PILOT)) is not problem:
         tries.insert(0, replace(solution, posterior=_posterior(sample, own.population, own.split)))

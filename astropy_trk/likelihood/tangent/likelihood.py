@@ -120,7 +120,7 @@ class TangentLikelihood(RowLikelihood):
         plain = points.limit is None and points.is_gaussian and "tails" not in self.parameters
         exact = not (problem.uncertain[:-1].any() or len(problem.slop.axes))
         return (
-            plain and exact and self.statistic.name == "chi2" and isinstance(self.relation, Plane)
+            plain and exact and not self.statistic.has_widths and isinstance(self.relation, Plane)
         )
 
     def sum_of_squares(self, coefficients: Any) -> Array:
@@ -158,7 +158,7 @@ class TangentLikelihood(RowLikelihood):
         terms = residual_penalty(
             residual, projection.variance, projection.normal, self.scatter(params), points
         )
-        if self.statistic.name != "chi2":
+        if self.statistic.has_widths:
             own = self.term(projection)
             terms += own if points.limit is None else np.where(points.is_detection, own, 0.0)
         return terms
@@ -166,12 +166,12 @@ class TangentLikelihood(RowLikelihood):
     def constants(self, params: Array) -> tuple[Any, Any]:
         problem, points = self.problem, self.points
         logs, detected = 2 * np.log(problem.start.scaling.unit), points.is_detection
-        if self.statistic.name == "trk":
+        if self.statistic.splits_slop:
             # A density along the tangent's normal, in the unit of the axis whose scale is 1.
             axis = 0 if problem.log_scales is not None else int(problem.uncertain.argmax())
             unit = logs[axis] - 2 * params[self.parameters["scale"]][axis]
             return detected * unit, detected * LOG_2PI
-        if self.statistic.name != "chi2":
+        if self.statistic.has_widths:
             return detected * logs[-1], detected * LOG_2PI
         # Chi-squared is -2 ln L at each best true position, less its Gaussian's normalisation.
         ellipse, axes = self.ellipse(params[None], points), np.arange(points.n_axes)

@@ -111,7 +111,7 @@ def _search(
 def _best_fit(posterior: Posterior, starts: Array, free: Array, tolerance: float) -> Minima:
     best, likelihood = maximise(posterior, starts, free, tolerance), posterior.likelihood
     # Without a term of its own, a statistic is continuous where a point changes tangents.
-    is_smooth = likelihood.statistic.name == "chi2" and best.predicted_decrease[0] < CLOSE_ENOUGH
+    is_smooth = not likelihood.statistic.has_widths and best.predicted_decrease[0] < CLOSE_ENOUGH
     if is_smooth or best.at_prior_edge or not likelihood.has_jumps:
         return best
     # Jumps are as large as one point's weight.
@@ -302,7 +302,7 @@ class TangentSolution(Solution):
 
     def concerns(self) -> dict[str, str]:
         found = {"scale": self._scale_concern()}
-        if self.likelihood.has_jumps and self.likelihood.statistic.name == "trk":
+        if self.likelihood.has_jumps and self.likelihood.statistic.splits_slop:
             remedy = "Use method='integral', which has no such approximation."
             if inflates_slop(self.posterior, self.params):
                 found["inflated slop"] = (
