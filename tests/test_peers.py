@@ -87,7 +87,8 @@ def test_hyperfit_has_absolute_weights_and_a_corrected_scatter():
     assert_allclose(stds(ours_heavier), stds(ours), rtol=1e-6)
 
     peer, heavier = (linfit.LinFit([X, Y], cov, weights=w) for w in (weights, 4 * weights))
-    # hyperfit's search takes no seed, so it is run to a tolerance far below those asserted.
+    # hyperfit's search draws from numpy's global generator.
+    np.random.seed(0)  # noqa: NPY002
     bounds = [(3, 5), (0.5, 2), (0.01, 1)]
     line, scatter, log_posterior = peer.optimize(bounds, tol=1e-10)
     assert heavier.optimize(bounds, tol=1e-10)[2] == pytest.approx(4 * log_posterior)

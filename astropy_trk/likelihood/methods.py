@@ -83,6 +83,9 @@ def _solve(
         return tangent(problem)
     if points.cross:
         return integral(problem)
+    if np.sum(~points.is_detection) > np.sqrt(len(points)):
+        # Each limit tilts the formula's line by about 0.3 / sqrt(N) standard deviations.
+        return replace(integral(problem), reason="many rows are limits")
     fitted, leverage = problem.slop.fitted, points.mean_slop_factor / points.spread**2
     is_split = fitted[-1] and (fitted & points.has_errors)[:-1].any()
     if is_split and input_doubt(problem, leverage).max() < _NEARLY_EXACT:

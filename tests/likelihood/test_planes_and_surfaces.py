@@ -258,7 +258,9 @@ def test_real_planes(name):
     fitter = MaxLikelihoodFitter("r01")
     ours = fitter(Planar2D(), *points, cov=covariance, point_weights=weights)
     peer = LinFit(points, covariance.transpose(1, 2, 0), weights=weights)
-    theirs = peer.optimize(((-10, 10), (-10, 10), (-10, 10), (1e-5, 1)), tol=1e-9)[0]
+    # Its search draws from numpy's global generator.
+    np.random.seed(0)  # noqa: NPY002
+    theirs = peer.optimize(((-10, 10), (-10, 10), (-10, 10), (1e-5, 1)), tol=1e-11)[0]
     assert_allclose(ours.parameters, theirs, atol=0.01 * min(ours.stds.stds))
 
     fitter = TRKFitter(method="tangent")

@@ -84,3 +84,4 @@ CASES = {
     "exact x": (TRKFitter(), Gaussian1D(2, 0, 1.2), _peak()),
     "plane": (TRKFitter(), Planar2D(), _plane()),
 }
+CASES["limits, by the formula"] = (TRKFitter(method="tangent"), *CASES["limits"][1:])

@@ -40,7 +40,9 @@ def test_every_kind_of_fit_is_recovered_from_its_simulations(case):
             assert abs(row["bias"]) < 5 * row["std"]
 
 
-@pytest.mark.parametrize("case", ["trk", "population", "parabola", "power law", "limits"])
+@pytest.mark.parametrize(
+    "case", ["trk", "population", "parabola", "power law", "limits, by the formula"]
+)
 def test_a_refit_equals_a_fresh_fit_of_the_simulated_data(case):
     fitter, model, arguments = CASES[case]
     result = fit(fitter, model, arguments)

@@ -367,6 +367,7 @@ TRIALS = {
     "uniform-line-mild": Trial(m.Linear1D(1, 1), uniform(-2, 2), (0.1, 0.2), (0, 0.5)),
     "uniform-line-x": Trial(m.Linear1D(1, 1), uniform(-2, 2), (0.1, 0.2), (0.6, 0)),
     "uniform-line-both": Trial(m.Linear1D(1, 1), uniform(-2, 2), (0.1, 0.2), (0.45, 0.45)),
+    "line-limits": Trial(m.Linear1D(1, 1), gaussian, (0.2, 0.3), (0.3, 0.3), floor=0.5),
     # Two inputs.
     "plane-correlated": Trial(
         PLANE,

@@ -18,7 +18,8 @@ MOST_MISSES = stats.binom.ppf(stats.norm.cdf(3), SEEDS, 0.03) / SEEDS
 
 
 @pytest.mark.parametrize(
-    "name", ["parabola-y", "saturation", "cut-sample", "trend", "distances", "instruments"]
+    "name",
+    ["parabola-y", "saturation", "cut-sample", "trend", "line-limits", "distances", "instruments"],
 )
 def test_the_default_is_unbiased_and_covers(name):
     score = run_trial(name, SEEDS)
