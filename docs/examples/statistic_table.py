@@ -66,7 +66,7 @@ def lines(draw_x, error, share, trials):
 
 def slope_table(trials=TRIALS):
     """Every statistic, on Gaussian true x."""
-    rows = []
+    rows = {}
     for (size, error), (direction, share) in product(ERRORS.items(), DIRECTIONS.items()):
         sets = lines(lambda random: random.normal(size=POINTS), error, share, trials)
         fitters = {
@@ -74,9 +74,10 @@ def slope_table(trials=TRIALS):
             "trk, axis given": TRKFitter(slop=direction),
             **{name: MaxLikelihoodFitter(name) for name in ("chi2", "d05", "r01", "population")},
         }
-        scores = {name: score(fitter, sets) for name, fitter in fitters.items()}
-        rows.append({"errors": size, "scatter": direction, **scores})
-    return Table(rows)
+        for name, fitter in fitters.items():
+            row = rows.setdefault((size, name), {"errors": size, "fit": name})
+            row[f"scatter in {direction}"] = score(fitter, sets)
+    return Table(list(rows.values()))
 
 
 def shape_table(trials=SHAPE_TRIALS):
@@ -115,9 +116,7 @@ def model_table(choices=CHOICES):
         counts = {
             name: f"{own.count(truth)} of {trials - own.count(None)}" for name, own in picks.items()
         }
-        rows.append(
-            {"truth": truth, "points": points, "scatter": direction, "trials": trials, **counts}
-        )
+        rows.append({"truth": truth, "points": points, "scatter": direction, **counts})
     return Table(rows)
 
 
