@@ -8,6 +8,8 @@ __all__ = ["FitWarning"]
 class FitWarning(AstropyUserWarning):
     """A reason to doubt a fit. It is raised once for each cause, and kept in ``result.warnings``.
 
+    The notice that ``filter_non_finite`` has left rows out is the only one that is not kept.
+
     Attributes
     ----------
     cause : str

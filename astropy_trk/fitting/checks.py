@@ -95,8 +95,8 @@ def check_selection(data: Dataset, options: Options, slop: SlopChoice) -> None:
         }
         for name in (name for name, is_given in clashes.items() if is_given):
             raise ValueError(
-                f"With errors or slop in an input, selection needs the integral, so it cannot be "
-                f"given with {name}. Use TRKFitter or BayesianSampler with their defaults."
+                "Where errors or slop may lie along an input, selection needs the integral, so it "
+                f"cannot be given with {name}. Use the defaults of TRKFitter or BayesianSampler."
             )
     is_integral = is_noisy[:-1].any() or options.statistic == "population"
     if is_integral and data.weights is not None:

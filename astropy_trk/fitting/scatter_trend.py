@@ -90,7 +90,8 @@ def _clipped(values: Array) -> Array:
 def _remedy(solution: Solution, heights: Array, residuals: Array) -> str:
     data, (centre, unit) = solution.problem.data, solution.problem.start.scaling
     output, heights = data.names[-1], centre[-1] + unit[-1] * heights
-    factors = f"give each row a slop_{output}_factor"
+    has_factors = data.slop_factor is not None and np.ptp(data.slop_factor[-1]) > 0
+    factors = f"{'correct the' if has_factors else 'give each row a'} slop_{output}_factor"
     is_log = len(data.names) - 1 in data.log_axes
     if not (is_log or (data.values[-1] > 0).all()):
         return f"If you know how it varies, {factors}."

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from ..data.columns import with_unit
 from .estimates import Estimate
 from .predicted import probability
 from .result import FitResult
@@ -51,9 +50,6 @@ class PosteriorResult(FitResult):
                 f"'{name}' has no posterior here. The choices are {self._marginal_names}."
             )
         return name
-
-    def _in_unit(self, name: str, values: Any) -> Any:
-        return with_unit(values, self.record.unit(name))
 
     def _posterior_columns(self) -> dict[str, Any]:
         labels = [

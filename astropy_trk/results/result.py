@@ -1,6 +1,6 @@
 """The result of a fit, with all that takes it to a paper or a file."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from importlib import import_module
 from typing import Any
@@ -89,7 +89,7 @@ class FitResult(FitTables):
         """
         from astropy.uncertainty import Distribution
 
-        return Distribution(with_unit(self._draws(name).copy(), self.record.unit(name)))
+        return Distribution(self._in_unit(name, self._draws(name).copy()))
 
     @property
     def total_scatter(self) -> Any:
@@ -277,16 +277,20 @@ class FitResult(FitTables):
         if is_beside and any(p.name not in unseen for p in slops):
             total = Estimate(TOTAL, np.nan, fit.record.data.width_units[-1], "")
             total = total._replace(level=f"along {fit.record.data.names[-1]}")
-            estimates.append(self._derived(total, total_scatter(fit)))
+            estimates.append(self._total_estimate(total))
         return fit_report(fit, self._rows, estimates, self._report_lines())
 
     def _quoted(self, best: Estimate) -> Estimate:
         return best
 
-    def _derived(self, best: Estimate, function: Callable[[Array], Array]) -> Estimate:
-        middle, deviations = self._spread(function)
-        value, std = float(middle), float(np.linalg.norm(deviations)) or np.nan
-        return best._replace(value=value, kind="std" * (std > 0), low=value - std, high=value + std)
+    def _total_estimate(self, blank: Estimate) -> Estimate:
+        value, std = self._total[0], self._total[1] or np.nan
+        return blank._replace(
+            value=value, kind="std" * (std > 0), low=value - std, high=value + std
+        )
+
+    def _in_unit(self, name: str, values: Any) -> Any:
+        return with_unit(values, self.record.unit(name))
 
     def _upper_limit(self, name: str, level: float) -> float:
         return slop_limit(self.fit, name, level)

@@ -12,13 +12,14 @@ from scipy.ndimage import gaussian_filter1d
 
 from .._quiet import quietly
 from .._typing import Array
+from ..data.columns import with_unit
 from ..fitting.group_fit import whole_names
 from ..parameters.vectors import vectors_of
 from ..sampling.driver import Samples
 from ..storage.values import pack, unpack
 from .arviz import inference_data
 from .curve import SampledCurve, thinned
-from .estimates import Estimate
+from .estimates import Estimate, total_scatter
 from .posterior import PosteriorResult
 from .predicted import probability
 from .tables import column, make_table
@@ -27,6 +28,7 @@ __all__ = ["SamplerResult"]
 
 _FEW_CURVES = 1000
 _MODE_BINS = 512
+_TOTAL = "total_scatter"
 # What a file holds of the samples.
 _STORED = ["names", "chains", "core", "ess", "rhat", "slowest", "converged", "interrupted", "seed"]
 _STORED += ["improper", "n_modes", "has_higher_peak", "has_angle_prior"]
@@ -47,7 +49,7 @@ class SamplerResult(PosteriorResult):
     ``result[name]`` and the model are the best fit. Standard deviations, the covariance, the pivot
     and the uncertainty in `predict` come from the samples. Where tails are so heavy that they would
     swamp these, as for a line through very few points, the outer 5% are left out, and the report
-    says so.
+    says so. `interval`, `peak` and `distribution` also take the name ``"total_scatter"``.
     """
 
     _kind = "sampler"
@@ -164,16 +166,33 @@ class SamplerResult(PosteriorResult):
     def _quoted(self, best: Estimate) -> Estimate:
         return self._marginal_estimate(best)
 
-    def _derived(self, best: Estimate, function: Callable[[Array], Array]) -> Estimate:
-        draws = np.sort(function(thinned(self._vectors, 2 * _FEW_CURVES)))
-        low, high = _shortest(draws, probability(1))
-        return best._replace(value=float(np.median(draws)), kind="interval", low=low, high=high)
+    def _total_estimate(self, blank: Estimate) -> Estimate:
+        low, high = self._interval(_TOTAL, probability(1))
+        return blank._replace(
+            value=self._quantile(_TOTAL, 0.5), kind="interval", low=low, high=high
+        )
+
+    @cached_property
+    @quietly
+    def _total_draws(self) -> Array:
+        batches = np.array_split(self._vectors, 1 + len(self._vectors) // _FEW_CURVES)
+        return np.concatenate([*map(total_scatter(self._origin.fitted_curve), batches)])
+
+    def _checked(self, name: str) -> str:
+        return name if name == _TOTAL else super()._checked(name)
+
+    def _in_unit(self, name: str, values: Any) -> Any:
+        if name == _TOTAL:
+            return with_unit(values, self.record.data.width_units[-1])
+        return super()._in_unit(name, values)
 
     def _spread(self, function: Callable[[Array], Array]) -> tuple[Array, Array]:
         values = function(thinned(self._vectors, _FEW_CURVES))
         return values.mean(axis=0), (values - values.mean(axis=0)) / np.sqrt(len(values))
 
     def _draws(self, name: str) -> Array:
+        if name == _TOTAL:
+            return self._total_draws
         return self._samples.chains[self._marginal_names.index(self._checked(name))].ravel()
 
     def _interval(self, name: str, mass: float) -> tuple[float, float]:

@@ -130,7 +130,7 @@ def study_compilation(everything):
     fit("population, limits as detections", without(data, "y_upper_limit"), "population")
     result = fit("trk, slop in y", data, slop="y")
     fit("trk", data)
-    fit("trk, integral", data, method="integral")
+    fit("trk, formula", data, method="tangent")
     fit("trk, tails=4", data, tails=4)
     return result
 

@@ -164,6 +164,20 @@ def test_the_total_scatter_adds_the_slops_along_y():
     assert "total scatter" in str(result)
 
 
+def test_the_sampler_draws_the_total_scatter_beside_its_parameters(tmp_path):
+    sampler = BayesianSampler(seed=1, ess=300, progress=False)
+    result = fit(models.Linear1D(), Y * u.m, fitter=sampler, x_err=0.1, y_err=ERRORS * u.m)
+    samples = result.samples
+    total = np.hypot(samples["slope"] * samples["slop_x"], samples["slop_y"])
+    assert u.allclose(result.distribution("total_scatter").distribution, total)
+    low, high = result.interval("total_scatter")
+    assert np.mean((low <= total) & (total <= high)) == pytest.approx(0.683, abs=0.005)
+    assert f"{np.median(total).value:.2f}" in str(result).split("total scatter")[1].split()[0]
+    result.write(tmp_path / "fit.asdf")
+    reopened = type(result).read(tmp_path / "fit.asdf")
+    assert u.allclose(reopened.interval("total_scatter"), (low, high))
+
+
 def test_undetected_slop_is_quoted_as_the_profile_limit():
     y = 2 * X + 0.2 * NOISE
 
