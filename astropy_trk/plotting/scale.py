@@ -26,8 +26,8 @@ def plot_scale(
 ) -> Any:
     """Draw both slops and the slope against TRK's scale, with a, s0 and b marked.
 
-    Below a, all the slop is in y, and above b it is all in x. The change in the slope between
-    them is the price of not knowing where the scatter lies.
+    The fit's own scale is highlighted. Below a, all the slop is in y, and above b it is all in x.
+    The change in the slope between them is the price of not knowing where the scatter lies.
 
     The integral has no scale. Its fits are drawn against the share of the scatter that lies in x,
     above the rise in -2 ln L, which shows how well the data fix that share.
@@ -86,11 +86,12 @@ def plot_scale(
     for ax, name in zip(axes, shown):
         ax.plot(scales, plain(fits[name]), color=colour(), marker="")
         ax.set_xscale("log")
-        for (mark, scale), value in zip(marks.items(), plain(extremes[name])):
+        for scale, value in zip(marks.values(), plain(extremes[name])):
             if 0 < scale < np.inf:
-                style = "--" if mark == "s0" else ":"
+                is_own = np.isclose(scale, plain(result.scale), rtol=1e-3, atol=0.0)
+                style = "--" if is_own else ":"
                 ax.axvline(scale, color=ink(0.6), linestyle=style, linewidth=line_width(0.7))
-                ax.plot(scale, value, marker="o", color=colour(1) if mark == "s0" else ink())
+                ax.plot(scale, value, marker="o", color=colour(1) if is_own else ink())
         name_axis(ax.yaxis, name, getattr(fits[name], "unit", None), labels, gap="\n")
     for mark, scale in marks.items():
         # A limit at zero or infinity is named at the edge that it lies beyond.

@@ -176,6 +176,13 @@ class TestScale:
         slopes = np.interp([a, line.scale, b], *slope.lines[0].get_data())
         assert_allclose(slopes, [3.929269, 3.992545, 4.056624], rtol=1e-5)
 
+    @pytest.mark.parametrize("slop", ["all", "x", "y"])
+    def test_the_fits_own_scale_is_highlighted(self, slop):
+        result = fit(TEN, fitter=TRKFitter(slop=slop))
+        lines = plot_scale(result, n_scales=2).axes[0].lines
+        (dashed,) = (line for line in lines if line.get_linestyle() == "--")
+        assert dashed.get_xdata()[0] == pytest.approx(result.scale, rel=1e-3)
+
     def test_a_limit_at_zero_is_named_at_the_edge(self):
         ax = plot_scale(fit(IN_Y, fitter=TRKFitter(slop="all")), n_scales=5).axes[0]
         assert ax.texts[0].get_text() == "$a$\n0"

@@ -26,6 +26,8 @@ __all__ = ["IntegralSolution", "solve_integral"]
 
 # A sample more than twice this size is first fitted on this many of its rows.
 _PILOT = 1500
+# The opposite split is first tried on this many rows, and must come this close in -2 ln L there.
+_SCOUTS, _HOPEFUL = 300, 4.0
 # The simulated objects to which a selected sample's inputs are compared.
 _DRAWS = 2000
 # The predicted gain in -2 ln L at which a fit is good enough to start from, or to be compared.
@@ -105,15 +107,12 @@ def _best_of(
 
 def _better_split(solution: "IntegralSolution") -> Array | None:
     """Return the fit with the opposite split, if it is better. Of many rows, try some first."""
-    problem, own, tries = solution.problem, solution.integral, [solution]
-    if len(problem.points) > 2 * _PILOT and (sample := problem.sample(_PILOT)) is not problem:
-        tries.insert(0, replace(solution, posterior=_posterior(sample, own.population, own.split)))
-    for fit in tries:
-        known = fit.minimum.value if fit is solution else fit.posterior(fit.minimum.params)
-        rival = fit.opposite_split(known[0])
-        if rival is None or not fit.posterior(rival) < known:
+    problem, own, best = solution.problem, solution.integral, solution.minimum
+    if len(problem.points) > 2 * _SCOUTS and (sample := problem.sample(_SCOUTS)) is not problem:
+        few = replace(solution, posterior=_posterior(sample, own.population, own.split))
+        if few.opposite_split(few.posterior(best.params)[0] + _HOPEFUL) is None:
             return None
-    return rival
+    return solution.opposite_split(best.value[0])
 
 
 def _populations(whole: Problem) -> list[Population]:
@@ -235,13 +234,14 @@ class IntegralSolution(Solution):
         return self._alternatives([], np.array(fits))
 
     def opposite_split(self, ceiling: float) -> Array | None:
-        """Return the (1, n) fit with all the slop on the axis that has least, or one on the way."""
+        """Return the fit with all the slop where this has least, if that is below ``ceiling``."""
         fitted = self.problem.slop.fitted
         parts = self.params[self.likelihood.parameters["slop"]] * self.integral.split.leverage
         least = np.where(fitted, parts, np.inf).argmin()
         if not parts[least] < _LITTLE * parts.sum():
             return None
-        return self._with_shares(1.0 * (np.arange(len(parts)) == least), _ROUGH, ceiling)[None]
+        rival = self._with_shares(1.0 * (np.arange(len(parts)) == least), _ROUGH, ceiling)[None]
+        return rival if self.posterior(rival)[0] < ceiling else None
 
     def notes(self) -> list[str]:
         names = [self.problem.data.names[axis] for axis in self.integral.population.axes.latent]
