@@ -18,7 +18,7 @@ _PER_ROW = (
     "slop_factor",
     "atypical",
     "precision",
-    "deviations",
+    "centres",
     "window",
     "offset",
 )
@@ -43,8 +43,8 @@ class Points:
     atypical: Array | None = None
     # Where the error bars are very unequal, each row's inverse variance about the first fit.
     precision: Array | None = None
-    # Where the inputs come in clumps, the (inputs, N) values that their population describes.
-    deviations: Array | None = None
+    # Where the inputs come in clumps, the (inputs, N) moves of each row's own population.
+    centres: Array | None = None
     # The (2, k, N) ends of the ranges in which each row was selected.
     window: Array | None = None
     # What has been taken off the measurements, which were selected as they stood.
@@ -80,30 +80,28 @@ class Points:
         return self.coords if self.offset is None else self.coords + self.offset
 
     @property
-    def centres(self) -> Array | None:
-        """How far each row's own population lies from the common one, on each input."""
-        if self.deviations is None:
-            return None
-        return self.coords[:-1] - (
-            self.deviations[:, None] if self.coords.ndim > 2 else self.deviations
-        )
+    def deviations(self) -> Array | None:
+        """Where the inputs come in clumps, the values that their population describes."""
+        return None if self.centres is None else self.coords[:-1] - self.centres
 
     def paired(self, vectors: Array, rows: Array) -> "Points":
         """Return the given rows, each as the corresponding vector sees it."""
         if self.coords.ndim == 2:
             return self.take(rows)
-        return self._at(self.first_coords).take(rows)._at(self.coords[:, vectors, rows])
-
-    def _at(self, coords: Array) -> "Points":
-        return replace(self, coords=coords)
+        own = replace(self, coords=self.first_coords, centres=None).take(rows)
+        centres = None if self.centres is None else self.centres[:, vectors, rows]
+        return replace(own, coords=self.coords[:, vectors, rows], centres=centres)
 
     def shifted(self, shifts: Array) -> "Points":
-        """Return the points less (k, N) shifts. With (k, K, N), each vector has its own points."""
-        if shifts.ndim > 2:
-            return self._at(self.coords[:, None] - shifts)
-        return replace(
-            self, coords=self.coords - shifts, offset=self.as_measured - self.coords + shifts
-        )
+        """Return the points less (k, N) shifts. With (k, K, N), each vector has its own points.
+
+        Any centres have their own shifts, which follow those of the k axes.
+        """
+        shifts, moves = shifts[: self.n_axes], shifts[self.n_axes :]
+        each = np.s_[:, None] if shifts.ndim > 2 else np.s_[:]
+        centres = self.centres[each] - moves if len(moves) else self.centres  # type: ignore[index]
+        offset = self.offset if shifts.ndim > 2 else self.as_measured - self.coords + shifts
+        return replace(self, coords=self.coords[each] - shifts, centres=centres, offset=offset)
 
     def sample(self, size: int) -> "Points":
         """Return at most ``size`` rows, spread evenly along the first axis whatever their order."""

@@ -139,9 +139,7 @@ class Problem:
         if self.sharing is None:
             return self
         own = self.independent
-        return own.with_points(
-            replace(own.points, deviations=self.clumps and self.clumps.deviations)
-        )
+        return own.with_points(replace(own.points, centres=self.clumps and self.clumps.centres))
 
     def sample(self, size: int) -> "Problem":
         """Return the problem on about that many rows, if its rows can be taken apart."""

@@ -135,7 +135,7 @@ class ClosedForm:
         axes = self._population.axes
         means, covariances, fractions = self._population.gaussians(coordinates)
         size = len(axes.latent)
-        if self._likelihood.points.deviations is not None:
+        if self._likelihood.points.centres is not None:
             means = np.concatenate(
                 [means, np.broadcast_to(np.eye(size), covariances.shape)], axis=3
             )

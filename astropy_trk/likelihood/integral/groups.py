@@ -46,7 +46,7 @@ def group_populations(
     points, rows = problem.points, is_small[labels.index]
     if points.deviations is not None:
         coords = np.vstack([points.deviations, points.coords[-1:]])
-        points = replace(points, coords=coords, deviations=None)
+        points = replace(points, coords=coords, centres=None)
     spare = (counts[is_small] - 1).clip(0).sum()
     has_means, is_free = spare >= _FEWEST and not is_shared.all(), counts[is_small].sum() > _FEWEST
     offsets = start.within_groups(points.coords)

@@ -151,12 +151,8 @@ class IntegralLikelihood(RowLikelihood):
         follows = np.eye(points.n_axes)[latent, :, None, None] - gain[:, None] * normal
         along = invert(spread + errors - gain[:, None] * direction[latent])[0]
         weights = points.row_weights * points.is_detection
-        if points.deviations is not None:
-            # The population's centre moves with the row, so only the residual tells of a shift.
-            follows = -gain[:, None] * normal
         precision += weights * np.einsum("ia...,ij...,jb...->ab...", follows, along, follows)
-        if points.deviations is None:
-            precision[block] += (1 - weights) * invert(spread + errors)[0]
+        precision[block] += (1 - weights) * invert(spread + errors)[0]
         return precision
 
     def simulate(self, params: Array, inputs: Array, random: np.random.Generator) -> Array:

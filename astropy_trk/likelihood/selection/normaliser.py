@@ -66,9 +66,9 @@ class Normaliser:
                 move = shifts[axis, vectors, span, None]  # type: ignore[index]
                 if axis in self.axes:
                     own["offset", axis] = own.get(("offset", axis), 0.0) + move
-                for kind in ("input", "centre") if move.any() else ():
-                    if (kind, axis) in own:
-                        own[kind, axis] = own[kind, axis] - move
+                for kind, place in (("input", axis), ("centre", self._points.n_axes + axis)):
+                    if (kind, axis) in own and shifts[place].any():  # type: ignore[index]
+                        own[kind, axis] = own[kind, axis] - shifts[place, vectors, span, None]  # type: ignore[index]
             found[vectors, span] = self._sums(params[vectors], own, tables).log_totals
         return found if spread is None else (spread @ found.T).T
 

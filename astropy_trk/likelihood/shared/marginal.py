@@ -17,6 +17,7 @@ from ..._typing import Array
 from ...data.points import Points
 from ..base import Likelihood
 from ..ellipse import Ellipse, Projection, Tangent
+from .clumps import Clumps
 from .likelihood import SharedLikelihood
 from .precision import Loadings, Precision, whiten
 
@@ -62,8 +63,17 @@ class MarginalLikelihood(SharedLikelihood):
         )
 
     @property
+    def _clumps(self) -> Clumps | None:
+        return self.problem.clumps if self.method == "integral" else None
+
+    @property
     def _loadings(self) -> Loadings:
-        return self.sharing.loadings
+        return (self._clumps or self.sharing).loadings
+
+    @cached_property
+    def _places(self) -> Array:
+        """Where the numbers of the shared errors lie, among those of any clumps."""
+        return self._clumps.places if self._clumps else np.arange(self._loadings.size)
 
     @property
     def cost(self) -> int:
@@ -74,9 +84,9 @@ class MarginalLikelihood(SharedLikelihood):
     @cached_property
     def inexact(self) -> Array:
         """Where a shift mimics a parameter, the Hessian is a small difference of large parts."""
-        mimics = self.parameters.mask(
-            "curve", *["population"] * int(self.problem.shifted[:-1].any())
-        )
+        moves_inputs = self._loadings.directions[:, self.points.n_axes :].any()
+        moves_inputs |= self.problem.shifted[:-1].any()
+        mimics = self.parameters.mask("curve", *["population"] * int(moves_inputs))
         return (mimics | self.inner.inexact) & (mimics.sum() <= _MOST_DIFFERENCED)
 
     def information(self, params: Array, index: Array) -> Array:
@@ -125,9 +135,8 @@ class MarginalLikelihood(SharedLikelihood):
             normal = np.array(np.broadcast_arrays(*projection.normal, self.points.coords[-1:]))[
                 :-1, 0
             ]
-            lever = (loadings.directions * normal).sum(axis=1) / np.sqrt(
-                projection.variance.ravel()
-            )
+            lever = (loadings.directions[:, : len(normal)] * normal).sum(axis=1)
+            lever = lever / np.sqrt(projection.variance.ravel())
             lever = np.where(self.points.is_detection, np.nan_to_num(lever), 0.0)
             pulls = own.pulls(vector)[0]
             raw = np.nan_to_num(pulls) + (lever * loadings.along(numbers)[:, 0]).sum(axis=0)
@@ -135,29 +144,30 @@ class MarginalLikelihood(SharedLikelihood):
         return np.array(found)[:, rows]
 
     def numbers(self, params: Array) -> tuple[Array, Array]:
-        count = sum(len(places) for _, places in self.sharing.places)
-        numbers = [self._mode(own, _FINE).numbers[:, :count] for own in self._blocks(params)]
-        return np.concatenate(numbers), self._curvature(self._mode(params[:1], _FINE)).variances(
-            count
-        )
+        named = self._places[: sum(len(places) for _, places in self.sharing.places)]
+        numbers = [self._mode(own, _FINE).numbers[:, named] for own in self._blocks(params)]
+        curvature = self._curvature(self._mode(params[:1], _FINE))
+        return np.concatenate(numbers), curvature.variances()[named]
 
     def simulate(self, params: Array, inputs: Array, random: np.random.Generator) -> Array:
-        numbers = random.standard_normal((1, self._loadings.size))
-        return self.inner.simulate(params, inputs, random) + self._shifts(numbers)[:, 0]
+        own = self.sharing.loadings
+        shifts = own.on_axes(own.along(random.standard_normal((1, own.size))))
+        return self.inner.simulate(params, inputs, random) + shifts[:, 0]
 
     def _log_ratio(self, params: Array) -> float:
         return float(self._precision(self._information(params[None])).log_det[0])
 
     @cached_property
-    def _prior(self) -> tuple[Array, Array]:
-        """Each number z costs 2 a z + b z**2. These are a and b."""
-        tilt, stiffness = np.zeros((2, self._loadings.size))
+    def _prior(self) -> Array:
+        """Each number z costs 2 a z + b z**2 + c. These are a, b and c."""
+        prior = np.zeros((3, self._loadings.size)) + [[0.0], [1.0], [0.0]]
         if self.method == "integral":
-            tilt, stiffness = c.prior if (c := self.problem.clumps) else self.sharing.input_jacobian
-        return tilt, 1 + stiffness
+            prior[:2, self._places] += self.sharing.input_jacobian
+        return prior + self._clumps.prior if self._clumps else prior
 
     def _cost(self, numbers: Array) -> Array:
-        return ((2 * self._prior[0] + self._prior[1] * numbers) * numbers).sum(axis=1)
+        tilt, stiffness, constant = self._prior
+        return ((2 * tilt + stiffness * numbers) * numbers + constant).sum(axis=1)
 
     def _precision(self, weights: Array) -> Precision:
         return Precision(self._loadings, weights, self._prior[1])
@@ -181,10 +191,17 @@ class MarginalLikelihood(SharedLikelihood):
     def _information(self, params: Array) -> Array:
         """Return the (a, a, K, N) expected W."""
         directions, whole = self._loadings.directions, self.inner.shift_precision(params)
-        if directions.shape[2] == 1:
+        if directions.shape[1:] == (len(whole), 1):
             axes = directions[..., 0].argmax(axis=1)
             return whole[axes[:, None], axes]
-        return np.einsum("ain,ijkn,bjn->abkn", directions, whole, directions)
+        moves, centres = np.split(directions[:, :, None], [len(whole)], axis=1)
+        moves = moves + np.zeros(whole.shape[2:])
+        if self._clumps:
+            # To move a row's centre is to move the row the other way, along the curve.
+            moves[:, :-1] -= centres
+            for axis, tilt in enumerate(self.at_measured(params).normal[:-1]):
+                moves[:, -1] += centres[:, axis] * tilt
+        return np.einsum("aikn,bikn->abkn", np.einsum("ajkn,ijkn->aikn", moves, whole), moves)
 
     def _by_shift(self, params: Array, along: Array, steps: Array) -> Derivatives:
         """Return each row's weighted term, with its derivatives by its own shift."""

@@ -147,15 +147,15 @@ class Precision:
         own = self._inverse @ local.reshape(*self._inverse.shape[:3], -1)
         return np.concatenate([own.reshape(local.shape) - self._follow @ border, border], axis=1)
 
-    def variances(self, count: int) -> Array:
-        """Return the first ``count`` entries on the diagonal of the first vector's inverse."""
+    def variances(self) -> Array:
+        """Return the diagonal of the first vector's inverse."""
         split, width = self._loadings.n_local, self._corner.shape[1]
         corner = self._solve_corner(np.eye(width)[None])[0]
         if not split:
-            return corner.diagonal()[:count]
+            return corner.diagonal()
         local = self._inverse[0].diagonal(0, 1, 2).ravel()
         local = local + ((self._follow[0] @ corner) * self._follow[0]).sum(axis=1)
-        return np.concatenate([local, corner.diagonal()])[:count]
+        return np.concatenate([local, corner.diagonal()])
 
     def nearby_log_det(self) -> Callable[[Array], Array]:
         """Return ln det M as a function of W, good to second order about the first vector's."""
