@@ -4,6 +4,7 @@ from .base import Likelihood
 from .groups.at_once import grouped
 from .shared.marginal import MarginalLikelihood
 from .shared.rotated import RotatedLikelihood
+from .shared.tails import TailedLikelihood
 
 __all__ = ["compose"]
 
@@ -12,4 +13,6 @@ def compose(plain: Likelihood) -> Likelihood:
     """Return ``plain``, with its problem's selection, groups and shared errors round it."""
     if plain.problem.sharing is None:
         return grouped(plain)
-    return (RotatedLikelihood if RotatedLikelihood.suits(plain) else MarginalLikelihood).of(plain)
+    if RotatedLikelihood.suits(plain):
+        return RotatedLikelihood.of(plain)
+    return (TailedLikelihood if TailedLikelihood.suits(plain) else MarginalLikelihood).of(plain)

@@ -21,7 +21,7 @@ from .clumps import Clumps
 from .likelihood import SharedLikelihood
 from .precision import Loadings, Precision, whiten
 
-__all__ = ["MarginalLikelihood"]
+__all__ = ["MarginalLikelihood", "Mode"]
 
 # The step of the differences by a row's shift, and by a parameter, in standard deviations.
 _STEP = 0.02
@@ -40,7 +40,7 @@ _MOST_DIFFERENCED = 40
 _MOST_PAIRED = 8
 
 
-class _Mode(NamedTuple):
+class Mode(NamedTuple):
     """The best numbers for each of K vectors."""
 
     numbers: Array
@@ -105,13 +105,12 @@ class MarginalLikelihood(SharedLikelihood):
     def terms(self, params: Array, shifts: Array | None = None) -> Array:
         """What is not any one row's is shared out between them all."""
         mode = self._mode(params, _FINE)
-        rest = self._cost(mode.numbers) + self._has_widths * mode.expected.log_det
+        rest = self._cost(mode.numbers) + self._total(params, mode) - mode.value
         own = self.inner.terms(params, self._shifts(np.nan_to_num(mode.numbers)))
         return own + np.nan_to_num(rest[:, None]) / self.points.count
 
     def deviance(self, params: Array) -> Array:
-        modes = (self._mode(own, _ROUGH) for own in self._blocks(params))
-        totals = [mode.value + self._has_widths * mode.expected.log_det for mode in modes]
+        totals = [self._total(own, self._mode(own, _ROUGH)) for own in self._blocks(params)]
         return np.fmin(np.concatenate(totals), np.inf)
 
     def derivatives(self, params: Array, index: Array) -> Derivatives:
@@ -153,6 +152,12 @@ class MarginalLikelihood(SharedLikelihood):
         own = self.sharing.loadings
         shifts = own.on_axes(own.along(random.standard_normal((1, own.size))))
         return self.inner.simulate(params, inputs, random) + shifts[:, 0]
+
+    def _total(self, params: Array, mode: Mode) -> Array:
+        return self._laplace(mode)
+
+    def _laplace(self, mode: Mode) -> Array:
+        return mode.value + self._has_widths * mode.expected.log_det
 
     def _log_ratio(self, params: Array) -> float:
         return float(self._precision(self._information(params[None])).log_det[0])
@@ -214,7 +219,7 @@ class MarginalLikelihood(SharedLikelihood):
 
         return differentiate(terms, along, steps)
 
-    def _mode(self, params: Array, tolerance: float) -> _Mode:
+    def _mode(self, params: Array, tolerance: float) -> Mode:
         """Find the numbers by Newton's method, which for Gaussian rows takes one step."""
         loadings, weights = self._loadings, self._information(params)
         expected, widest = self._precision(weights), self.points.spread.min()
@@ -234,7 +239,7 @@ class MarginalLikelihood(SharedLikelihood):
             gradient = loadings.gradient(first) + 2 * (self._prior[0] + self._prior[1] * at)
             if not count and _is_close(second, weights, steps):
                 step = -0.5 * expected.solve(gradient[..., None])[..., 0]
-                return _Mode(
+                return Mode(
                     step, total + 0.5 * (gradient * step).sum(axis=1), steps, expected, None
                 )
             precision = self._precision(second)
@@ -257,20 +262,25 @@ class MarginalLikelihood(SharedLikelihood):
             is_stuck = np.abs(move[going]).max(axis=1) < 1e-9
             if not len(going := going[~(is_done | is_stuck)]):
                 break
-        return _Mode(numbers, value, steps, expected, observed)
+        return Mode(numbers, value, steps, expected, observed)
 
-    def _curvature(self, mode: _Mode) -> Precision:
+    def _curvature(self, mode: Mode) -> Precision:
         if mode.observed is None:
             return mode.expected
         own = self._precision(mode.observed)
         return own if np.isfinite(own.log_det[0]) else mode.expected
 
     def _derivatives(self, params: Array, index: Array) -> Derivatives:
-        """The numbers add nothing to the gradient, and their Schur complement to the Hessian."""
         mode = self._mode(params[None], _FINE)
-        value = mode.value[0] + self._has_widths * mode.expected.log_det[0]
-        if not np.isfinite(value):
+        if not np.isfinite(self._laplace(mode)[0]):
             return Derivatives(np.array(np.inf), np.zeros(len(index)), np.zeros((len(index),) * 2))
+        return self._at_mode(params, index, mode)[0]
+
+    def _at_mode(self, params: Array, index: Array, mode: Mode) -> tuple[Derivatives, Array]:
+        """Return the derivatives, and the (numbers, m) ones of the best numbers.
+
+        The numbers add nothing to the gradient, and their Schur complement to the Hessian.
+        """
         _, gradient, hessian = (
             a[0] for a in self._less(mode.numbers).derivatives(params[None], index)
         )
@@ -287,8 +297,8 @@ class MarginalLikelihood(SharedLikelihood):
             own = self._log_det(params, index[places], moves.max(axis=0)[index[places]], meet, mode)
             gradient[places] += own[0]
             hessian[block] += own[1]
-        hessian -= 0.5 * mixed.T @ self._curvature(mode).solve(mixed[None])[0]
-        return Derivatives(value, gradient, hessian)
+        follow = -0.5 * self._curvature(mode).solve(mixed[None])[0]
+        return Derivatives(self._laplace(mode)[0], gradient, hessian + mixed.T @ follow), follow
 
     def _moves(
         self, params: Array, index: Array, columns: Array, bends: Array
@@ -313,7 +323,7 @@ class MarginalLikelihood(SharedLikelihood):
         return moves, is_felt
 
     def _mixed(
-        self, params: Array, index: Array, columns: Array, moves: Array, mode: _Mode
+        self, params: Array, index: Array, columns: Array, moves: Array, mode: Mode
     ) -> Array:
         """Return the (numbers, m) second derivatives by a number and a coordinate."""
         bounds = self.parameters.lower, self.parameters.upper
@@ -332,7 +342,7 @@ class MarginalLikelihood(SharedLikelihood):
         return self._loadings.collect(sparse.csr_array(entries, (first[:, 0].size, len(index))))
 
     def _log_det(
-        self, params: Array, places: Array, steps: Array, meet: Array, mode: _Mode
+        self, params: Array, places: Array, steps: Array, meet: Array, mode: Mode
     ) -> tuple[Array, Array]:
         """Difference ln det M by some coordinates, and by the pairs of them that ``meet``."""
         moves, (first, second) = np.zeros((len(places), len(params))), np.nonzero(np.triu(meet, 1))

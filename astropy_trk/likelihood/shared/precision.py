@@ -109,9 +109,9 @@ class Precision:
                 self._by_label(np.einsum("ina,kinb->nkab", loadings.local, right))
                 for right in (own, weighted)
             )
-            inverse, logs = invert(
-                (blocks + np.eye(size) * diagonals[0].reshape(-1, size, 1)).transpose(2, 3, 0, 1)
-            )
+            # (K, labels, b, b): the precision of each label's numbers, given the border.
+            self.blocks = blocks + np.eye(size) * diagonals[0].reshape(-1, size, 1)
+            inverse, logs = invert(self.blocks.transpose(2, 3, 0, 1))
             self._inverse = inverse.transpose(2, 3, 0, 1)
             self.log_det += logs.sum(axis=1)
             # How each label's numbers give way to the border's.
