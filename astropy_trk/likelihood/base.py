@@ -141,6 +141,10 @@ class Likelihood(ABC):
         signal = (np.abs(points.coords[-1]) + points.spread[-1]) ** 2 / variance
         return float(1e-15 * getattr(self.relation, "rounding", 1.0) ** 0.5 * np.sqrt(signal.sum()))
 
+    def gradients(self, params: Array, index: Array) -> Array:
+        """Return the gradient alone, for a likelihood that can spare the work of its Hessian."""
+        return self.derivatives(params, index).gradient
+
     def information(self, params: Array, index: Array) -> Array:
         """Return the Hessian from which the covariance of one vector's ``index`` is taken.
 
@@ -161,7 +165,7 @@ class Likelihood(ABC):
         for ends in self.hessian_steps:
             trials = [np.clip(params + e * moves, parameters.lower, parameters.upper) for e in ends]
             ahead, behind = (
-                self.derivatives(trial, moved).gradient if end else gradient[places]
+                self.gradients(trial, moved) if end else gradient[places]
                 for end, trial in zip(ends, trials)
             )
             full = (ahead - behind) / (trials[0] - trials[1]).sum(axis=1, keepdims=True)

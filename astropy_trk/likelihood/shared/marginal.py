@@ -90,9 +90,12 @@ class MarginalLikelihood(SharedLikelihood):
         return (mimics | self.inner.inexact) & (mimics.sum() <= _MOST_DIFFERENCED)
 
     def information(self, params: Array, index: Array) -> Array:
-        if self.inner.inexact.any() or self._mode(params[None], _ROUGH).observed is not None:
+        if (
+            self.inner.inexact.any()
+            or (mode := self._mode(params[None], _FINE)).observed is not None
+        ):
             return super().information(params, index)
-        return self._derivatives(params, index).hessian
+        return self._at_mode(params, index, mode)[0].hessian
 
     @property
     def hessian_steps(self) -> tuple[tuple[float, float], ...]:
@@ -115,6 +118,9 @@ class MarginalLikelihood(SharedLikelihood):
 
     def derivatives(self, params: Array, index: Array) -> Derivatives:
         return Derivatives(*map(np.array, zip(*(self._derivatives(p, index) for p in params))))
+
+    def gradients(self, params: Array, index: Array) -> Array:
+        return np.array([self._derivatives(p, index, held=True).gradient for p in params])
 
     def tangents(self, params: Array) -> tuple[Tangent, Projection]:
         """Return the tangents of the data less their shifts."""
@@ -270,17 +276,24 @@ class MarginalLikelihood(SharedLikelihood):
         own = self._precision(mode.observed)
         return own if np.isfinite(own.log_det[0]) else mode.expected
 
-    def _derivatives(self, params: Array, index: Array) -> Derivatives:
+    def _derivatives(self, params: Array, index: Array, *, held: bool = False) -> Derivatives:
         mode = self._mode(params[None], _FINE)
         if not np.isfinite(self._laplace(mode)[0]):
             return Derivatives(np.array(np.inf), np.zeros(len(index)), np.zeros((len(index),) * 2))
-        return self._at_mode(params, index, mode)[0]
+        return (self._held if held else self._at_mode)(params, index, mode)[0]
 
     def _at_mode(self, params: Array, index: Array, mode: Mode) -> tuple[Derivatives, Array]:
         """Return the derivatives, and the (numbers, m) ones of the best numbers.
 
         The numbers add nothing to the gradient, and their Schur complement to the Hessian.
         """
+        held, columns, moves = self._held(params, index, mode)
+        mixed = self._mixed(params, index, columns, moves, mode)
+        follow = -0.5 * self._curvature(mode).solve(mixed[None])[0]
+        return held._replace(hessian=held.hessian + mixed.T @ follow), follow
+
+    def _held(self, params: Array, index: Array, mode: Mode) -> tuple[Derivatives, Array, Array]:
+        """Return the derivatives with the numbers held, each row's columns, and moves of those."""
         _, gradient, hessian = (
             a[0] for a in self._less(mode.numbers).derivatives(params[None], index)
         )
@@ -289,7 +302,6 @@ class MarginalLikelihood(SharedLikelihood):
         columns = positions[self.columns]
         columns = columns[(columns >= 0).any(axis=1)] + np.zeros(len(self.points), int)
         moves, is_felt = self._moves(params, index, columns, hessian.diagonal())
-        mixed = self._mixed(params, index, columns, moves, mode)
         if self._has_widths and is_felt.any():
             places = np.flatnonzero(is_felt)
             block = np.ix_(places, places)
@@ -297,8 +309,7 @@ class MarginalLikelihood(SharedLikelihood):
             own = self._log_det(params, index[places], moves.max(axis=0)[index[places]], meet, mode)
             gradient[places] += own[0]
             hessian[block] += own[1]
-        follow = -0.5 * self._curvature(mode).solve(mixed[None])[0]
-        return Derivatives(self._laplace(mode)[0], gradient, hessian + mixed.T @ follow), follow
+        return Derivatives(self._laplace(mode)[0], gradient, hessian), columns, moves
 
     def _moves(
         self, params: Array, index: Array, columns: Array, bends: Array

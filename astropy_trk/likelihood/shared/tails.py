@@ -42,6 +42,9 @@ class TailedLikelihood(MarginalLikelihood):
     def information(self, params: Array, index: Array) -> Array:
         return self._derivatives(params, index).hessian
 
+    def gradients(self, params: Array, index: Array) -> Array:
+        return self.derivatives(params, index).gradient
+
     def _total(self, params: Array, mode: Mode) -> Array:
         return np.where(np.isfinite(mode.value), self._integrated(params, mode.numbers), np.inf)
 
