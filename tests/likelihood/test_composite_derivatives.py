@@ -6,7 +6,7 @@ from astropy.modeling.models import Exponential1D, Linear1D
 from shared_cases import DENSE, EXACT, GROUPS, HOST, SOURCES, UNCERTAIN, N, X, Y, fit
 from test_derivatives import check
 
-from astropy_trk import MaxLikelihoodFitter
+from astropy_trk import MaxLikelihoodFitter, TRKFitter
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -38,3 +38,14 @@ def test_near_the_best_fit(kind, model, statistic):
     is_whole = isinstance(model, Linear1D) or statistic != "exact"
     free = np.flatnonzero(likelihood.parameters.free)
     check(likelihood, likelihood.deviance, params, free, is_whole)
+
+
+@pytest.mark.parametrize("tails", [None, 4])
+def test_with_clumps_or_tails(tails):
+    inputs = EXACT if tails else UNCERTAIN | {"x": X + HOST}
+    data = inputs | {"y": Y + 2 * (inputs["x"] - X), "systematics": SOURCES}
+    found = fit(data, TRKFitter(slop="y", tails=tails)).fit
+    likelihood, params = found.solution.likelihood, found.solution.params
+    assert tails or likelihood.problem.clumps
+    free = np.flatnonzero(likelihood.parameters.free)
+    check(likelihood, likelihood.deviance, params + 0.1 * found.root.sum(axis=0), free, True)
