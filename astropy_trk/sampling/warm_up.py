@@ -158,7 +158,9 @@ class WarmUp:
         u, weight = np.concatenate([batch.draws for batch in self._pool]), np.concatenate(weights)
         weight /= weight.sum()
         useful, parts = weight > 1e-3 / len(weight), len(self.proposal.shares)
-        supported = 1 / (weight @ weight) > 6 * self._size * parts and len(self._pool) > 1
+        # In many dimensions, a part needs about a draw for each entry of its covariance.
+        each = self._size * max(6, self._size - 6)
+        supported = 1 / (weight @ weight) > each * parts and len(self._pool) > 1
         if supported and 2 * parts <= _MAX_SPLIT:
             self.proposal = self.proposal.split(self._random).refitted(
                 u[useful], weight[useful], 12
