@@ -26,6 +26,8 @@ _EVIDENCE = 14.0
 _FALSE_ALARM = 0.005
 # Rows that agree better than this share of their errors were linked by their measured values.
 _LEAST_NOISE = 0.7
+# A share of the labels' variance that is rounding, as when each has one exact x.
+_ROUNDING = 1e-12
 # The Gaussians that describe the labels' centres, and the labels that each needs.
 _MOST_GAUSSIANS, _LABELS_EACH = 4, 10
 # The limits of a centre's prior variance, over that of all the labels' means.
@@ -60,7 +62,8 @@ def _of_labels(loadings: Loadings, start: Start, points: Points, axes: Array) ->
         # What a label's mean would vary by, if its true inputs were like any other's.
         noise = within / counts + np.square(moves).sum(axis=0)
         excess = np.square(means - np.average(means, weights=1 / noise)) @ (1 / noise) / freedom[0]
-        is_real = within >= _LEAST_NOISE * np.median(points.variance[axis]) and noise.all()
+        is_real = within >= _LEAST_NOISE * np.median(points.variance[axis])
+        is_real &= noise.min() > _ROUNDING * means.var()
         if is_real and special.fdtrc(*freedom, excess) < _FALSE_ALARM:
             found[axis] = own = _centre_priors(means, noise)
             centres[axis] = own.centre[label]
@@ -80,8 +83,8 @@ def _of_labels(loadings: Loadings, start: Start, points: Points, axes: Array) ->
         prior[::2, column] = own.tilt, own.constant
     common = np.concatenate([own.common_tilt for own in found.values()])
     prior[0, whole.size - len(common) :] = common
-    places = np.append(places[:, :size], whole.n_local + np.arange(loadings.border.shape[2]))
-    return Clumps(centres, whole, prior, places)
+    before = np.append(places[:, :size], whole.n_local + np.arange(loadings.border.shape[2]))
+    return Clumps(centres, whole, prior, before)
 
 
 class _Priors(NamedTuple):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from astropy.modeling.models import Linear1D, Polynomial1D
 from scipy import stats
-from shared_cases import fit
+from shared_cases import assert_same, fit
 
 from astropy_trk import MaxLikelihoodFitter, TRKFitter
 from astropy_trk.likelihood.shared.clumps import _centre_priors
@@ -126,3 +126,18 @@ def test_clumps_combine_with(name):
     assert abs(result["slope"] - 2) < 3 * result.std("slope")
     assert np.isfinite(result.points["pull"]).all() and len(result.systematics) == 32
     result.simulate(1)
+
+
+def test_hosts_with_one_unshifted_x_are_not_clumps():
+    data = hosts(gaussian(40), 0.0, dx=0, x_err=0, sizes=(3,))
+    result = fit(data, TRKFitter(slop="all"))
+    assert not result.fit.solution.problem.clumps
+    assert abs(result["slope"] - 2) < 3 * result.std("slope")
+
+
+def test_a_masked_host_is_left_out():
+    source = SMALL["systematics"]["distance"]
+    kept = source["per"] != 1
+    masked = fit(SMALL, y=np.ma.array(SMALL["y"], mask=~kept))
+    rest = {"distance": source | {"per": source["per"][kept]}}
+    assert_same(masked, fit(SMALL, x=SMALL["x"][kept], y=SMALL["y"][kept], systematics=rest))
