@@ -17,10 +17,11 @@ from ..._typing import Array
 from ...data.points import Points
 from ..base import Likelihood
 from ..ellipse import Ellipse, Projection, Tangent
+from .clumps import Clumps
 from .likelihood import SharedLikelihood
 from .precision import Loadings, Precision, whiten
 
-__all__ = ["MarginalLikelihood"]
+__all__ = ["MarginalLikelihood", "Mode"]
 
 # The step of the differences by a row's shift, and by a parameter, in standard deviations.
 _STEP = 0.02
@@ -39,7 +40,7 @@ _MOST_DIFFERENCED = 40
 _MOST_PAIRED = 8
 
 
-class _Mode(NamedTuple):
+class Mode(NamedTuple):
     """The best numbers for each of K vectors."""
 
     numbers: Array
@@ -62,8 +63,17 @@ class MarginalLikelihood(SharedLikelihood):
         )
 
     @property
+    def _clumps(self) -> Clumps | None:
+        return self.problem.clumps if self.method == "integral" else None
+
+    @property
     def _loadings(self) -> Loadings:
-        return self.sharing.loadings
+        return (self._clumps or self.sharing).loadings
+
+    @cached_property
+    def _places(self) -> Array:
+        """Where the numbers of the shared errors lie, among those of any clumps."""
+        return self._clumps.places if self._clumps else np.arange(self._loadings.size)
 
     @property
     def cost(self) -> int:
@@ -74,15 +84,18 @@ class MarginalLikelihood(SharedLikelihood):
     @cached_property
     def inexact(self) -> Array:
         """Where a shift mimics a parameter, the Hessian is a small difference of large parts."""
-        mimics = self.parameters.mask(
-            "curve", *["population"] * int(self.problem.shifted[:-1].any())
-        )
+        moves_inputs = self._loadings.directions[:, self.points.n_axes :].any()
+        moves_inputs |= self.problem.shifted[:-1].any()
+        mimics = self.parameters.mask("curve", *["population"] * int(moves_inputs))
         return (mimics | self.inner.inexact) & (mimics.sum() <= _MOST_DIFFERENCED)
 
     def information(self, params: Array, index: Array) -> Array:
-        if self.inner.inexact.any() or self._mode(params[None], _ROUGH).observed is not None:
+        if (
+            self.inner.inexact.any()
+            or (mode := self._mode(params[None], _FINE)).observed is not None
+        ):
             return super().information(params, index)
-        return self._derivatives(params, index).hessian
+        return self._at_mode(params, index, mode)[0].hessian
 
     @property
     def hessian_steps(self) -> tuple[tuple[float, float], ...]:
@@ -95,17 +108,19 @@ class MarginalLikelihood(SharedLikelihood):
     def terms(self, params: Array, shifts: Array | None = None) -> Array:
         """What is not any one row's is shared out between them all."""
         mode = self._mode(params, _FINE)
-        rest = self._cost(mode.numbers) + self._has_widths * mode.expected.log_det
+        rest = self._cost(mode.numbers) + self._total(params, mode) - mode.value
         own = self.inner.terms(params, self._shifts(np.nan_to_num(mode.numbers)))
         return own + np.nan_to_num(rest[:, None]) / self.points.count
 
     def deviance(self, params: Array) -> Array:
-        modes = (self._mode(own, _ROUGH) for own in self._blocks(params))
-        totals = [mode.value + self._has_widths * mode.expected.log_det for mode in modes]
+        totals = [self._total(own, self._mode(own, _ROUGH)) for own in self._blocks(params)]
         return np.fmin(np.concatenate(totals), np.inf)
 
     def derivatives(self, params: Array, index: Array) -> Derivatives:
         return Derivatives(*map(np.array, zip(*(self._derivatives(p, index) for p in params))))
+
+    def gradients(self, params: Array, index: Array) -> Array:
+        return np.array([self._derivatives(p, index, held=True).gradient for p in params])
 
     def tangents(self, params: Array) -> tuple[Tangent, Projection]:
         """Return the tangents of the data less their shifts."""
@@ -125,9 +140,8 @@ class MarginalLikelihood(SharedLikelihood):
             normal = np.array(np.broadcast_arrays(*projection.normal, self.points.coords[-1:]))[
                 :-1, 0
             ]
-            lever = (loadings.directions * normal).sum(axis=1) / np.sqrt(
-                projection.variance.ravel()
-            )
+            lever = (loadings.directions[:, : len(normal)] * normal).sum(axis=1)
+            lever = lever / np.sqrt(projection.variance.ravel())
             lever = np.where(self.points.is_detection, np.nan_to_num(lever), 0.0)
             pulls = own.pulls(vector)[0]
             raw = np.nan_to_num(pulls) + (lever * loadings.along(numbers)[:, 0]).sum(axis=0)
@@ -135,29 +149,36 @@ class MarginalLikelihood(SharedLikelihood):
         return np.array(found)[:, rows]
 
     def numbers(self, params: Array) -> tuple[Array, Array]:
-        count = sum(len(places) for _, places in self.sharing.places)
-        numbers = [self._mode(own, _FINE).numbers[:, :count] for own in self._blocks(params)]
-        return np.concatenate(numbers), self._curvature(self._mode(params[:1], _FINE)).variances(
-            count
-        )
+        named = self._places[: sum(len(places) for _, places in self.sharing.places)]
+        numbers = [self._mode(own, _FINE).numbers[:, named] for own in self._blocks(params)]
+        curvature = self._curvature(self._mode(params[:1], _FINE))
+        return np.concatenate(numbers), curvature.variances()[named]
 
     def simulate(self, params: Array, inputs: Array, random: np.random.Generator) -> Array:
-        numbers = random.standard_normal((1, self._loadings.size))
-        return self.inner.simulate(params, inputs, random) + self._shifts(numbers)[:, 0]
+        own = self.sharing.loadings
+        shifts = own.on_axes(own.along(random.standard_normal((1, own.size))))
+        return self.inner.simulate(params, inputs, random) + shifts[:, 0]
+
+    def _total(self, params: Array, mode: Mode) -> Array:
+        return self._laplace(mode)
+
+    def _laplace(self, mode: Mode) -> Array:
+        return mode.value + self._has_widths * mode.expected.log_det
 
     def _log_ratio(self, params: Array) -> float:
         return float(self._precision(self._information(params[None])).log_det[0])
 
     @cached_property
-    def _prior(self) -> tuple[Array, Array]:
-        """Each number z costs 2 a z + b z**2. These are a and b."""
-        tilt, stiffness = np.zeros((2, self._loadings.size))
+    def _prior(self) -> Array:
+        """Each number z costs 2 a z + b z**2 + c. These are a, b and c."""
+        prior = np.zeros((3, self._loadings.size)) + [[0.0], [1.0], [0.0]]
         if self.method == "integral":
-            tilt, stiffness = c.prior if (c := self.problem.clumps) else self.sharing.input_jacobian
-        return tilt, 1 + stiffness
+            prior[:2, self._places] += self.sharing.input_jacobian
+        return prior + self._clumps.prior if self._clumps else prior
 
     def _cost(self, numbers: Array) -> Array:
-        return ((2 * self._prior[0] + self._prior[1] * numbers) * numbers).sum(axis=1)
+        tilt, stiffness, constant = self._prior
+        return ((2 * tilt + stiffness * numbers) * numbers + constant).sum(axis=1)
 
     def _precision(self, weights: Array) -> Precision:
         return Precision(self._loadings, weights, self._prior[1])
@@ -181,10 +202,17 @@ class MarginalLikelihood(SharedLikelihood):
     def _information(self, params: Array) -> Array:
         """Return the (a, a, K, N) expected W."""
         directions, whole = self._loadings.directions, self.inner.shift_precision(params)
-        if directions.shape[2] == 1:
+        if directions.shape[1:] == (len(whole), 1):
             axes = directions[..., 0].argmax(axis=1)
             return whole[axes[:, None], axes]
-        return np.einsum("ain,ijkn,bjn->abkn", directions, whole, directions)
+        moves, centres = np.split(directions[:, :, None], [len(whole)], axis=1)
+        moves = moves + np.zeros(whole.shape[2:])
+        if self._clumps:
+            # To move a row's centre is to move the row the other way, along the curve.
+            moves[:, :-1] -= centres
+            for axis, tilt in enumerate(self.at_measured(params).normal[:-1]):
+                moves[:, -1] += centres[:, axis] * tilt
+        return np.einsum("aikn,bikn->abkn", np.einsum("ajkn,ijkn->aikn", moves, whole), moves)
 
     def _by_shift(self, params: Array, along: Array, steps: Array) -> Derivatives:
         """Return each row's weighted term, with its derivatives by its own shift."""
@@ -197,7 +225,7 @@ class MarginalLikelihood(SharedLikelihood):
 
         return differentiate(terms, along, steps)
 
-    def _mode(self, params: Array, tolerance: float) -> _Mode:
+    def _mode(self, params: Array, tolerance: float) -> Mode:
         """Find the numbers by Newton's method, which for Gaussian rows takes one step."""
         loadings, weights = self._loadings, self._information(params)
         expected, widest = self._precision(weights), self.points.spread.min()
@@ -217,7 +245,7 @@ class MarginalLikelihood(SharedLikelihood):
             gradient = loadings.gradient(first) + 2 * (self._prior[0] + self._prior[1] * at)
             if not count and _is_close(second, weights, steps):
                 step = -0.5 * expected.solve(gradient[..., None])[..., 0]
-                return _Mode(
+                return Mode(
                     step, total + 0.5 * (gradient * step).sum(axis=1), steps, expected, None
                 )
             precision = self._precision(second)
@@ -240,20 +268,32 @@ class MarginalLikelihood(SharedLikelihood):
             is_stuck = np.abs(move[going]).max(axis=1) < 1e-9
             if not len(going := going[~(is_done | is_stuck)]):
                 break
-        return _Mode(numbers, value, steps, expected, observed)
+        return Mode(numbers, value, steps, expected, observed)
 
-    def _curvature(self, mode: _Mode) -> Precision:
+    def _curvature(self, mode: Mode) -> Precision:
         if mode.observed is None:
             return mode.expected
         own = self._precision(mode.observed)
         return own if np.isfinite(own.log_det[0]) else mode.expected
 
-    def _derivatives(self, params: Array, index: Array) -> Derivatives:
-        """The numbers add nothing to the gradient, and their Schur complement to the Hessian."""
+    def _derivatives(self, params: Array, index: Array, *, held: bool = False) -> Derivatives:
         mode = self._mode(params[None], _FINE)
-        value = mode.value[0] + self._has_widths * mode.expected.log_det[0]
-        if not np.isfinite(value):
+        if not np.isfinite(self._laplace(mode)[0]):
             return Derivatives(np.array(np.inf), np.zeros(len(index)), np.zeros((len(index),) * 2))
+        return (self._held if held else self._at_mode)(params, index, mode)[0]
+
+    def _at_mode(self, params: Array, index: Array, mode: Mode) -> tuple[Derivatives, Array]:
+        """Return the derivatives, and the (numbers, m) ones of the best numbers.
+
+        The numbers add nothing to the gradient, and their Schur complement to the Hessian.
+        """
+        held, columns, moves = self._held(params, index, mode)
+        mixed = self._mixed(params, index, columns, moves, mode)
+        follow = -0.5 * self._curvature(mode).solve(mixed[None])[0]
+        return held._replace(hessian=held.hessian + mixed.T @ follow), follow
+
+    def _held(self, params: Array, index: Array, mode: Mode) -> tuple[Derivatives, Array, Array]:
+        """Return the derivatives with the numbers held, each row's columns, and moves of those."""
         _, gradient, hessian = (
             a[0] for a in self._less(mode.numbers).derivatives(params[None], index)
         )
@@ -262,7 +302,6 @@ class MarginalLikelihood(SharedLikelihood):
         columns = positions[self.columns]
         columns = columns[(columns >= 0).any(axis=1)] + np.zeros(len(self.points), int)
         moves, is_felt = self._moves(params, index, columns, hessian.diagonal())
-        mixed = self._mixed(params, index, columns, moves, mode)
         if self._has_widths and is_felt.any():
             places = np.flatnonzero(is_felt)
             block = np.ix_(places, places)
@@ -270,8 +309,7 @@ class MarginalLikelihood(SharedLikelihood):
             own = self._log_det(params, index[places], moves.max(axis=0)[index[places]], meet, mode)
             gradient[places] += own[0]
             hessian[block] += own[1]
-        hessian -= 0.5 * mixed.T @ self._curvature(mode).solve(mixed[None])[0]
-        return Derivatives(value, gradient, hessian)
+        return Derivatives(self._laplace(mode)[0], gradient, hessian), columns, moves
 
     def _moves(
         self, params: Array, index: Array, columns: Array, bends: Array
@@ -296,7 +334,7 @@ class MarginalLikelihood(SharedLikelihood):
         return moves, is_felt
 
     def _mixed(
-        self, params: Array, index: Array, columns: Array, moves: Array, mode: _Mode
+        self, params: Array, index: Array, columns: Array, moves: Array, mode: Mode
     ) -> Array:
         """Return the (numbers, m) second derivatives by a number and a coordinate."""
         bounds = self.parameters.lower, self.parameters.upper
@@ -315,7 +353,7 @@ class MarginalLikelihood(SharedLikelihood):
         return self._loadings.collect(sparse.csr_array(entries, (first[:, 0].size, len(index))))
 
     def _log_det(
-        self, params: Array, places: Array, steps: Array, meet: Array, mode: _Mode
+        self, params: Array, places: Array, steps: Array, meet: Array, mode: Mode
     ) -> tuple[Array, Array]:
         """Difference ln det M by some coordinates, and by the pairs of them that ``meet``."""
         moves, (first, second) = np.zeros((len(places), len(params))), np.nonzero(np.triu(meet, 1))
