@@ -135,7 +135,7 @@ class GroupedSolution(Solution):
                 "to measure a slop of their own, so their weights and uncertainties are unsound. "
                 "Share the slop, or merge those groups."
             )
-        is_formula = (self.likelihood.statistic.name, self.likelihood.method) == ("trk", "tangent")
+        is_formula = self.likelihood.statistic.splits_slop and self.likelihood.method == "tangent"
         is_released = self.pooled is not self and len(labels.names) > 1
         if is_formula and is_released and problem.uncertain[:-1].any():
             found["one scale"] = (

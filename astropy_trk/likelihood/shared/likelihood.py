@@ -53,13 +53,8 @@ class SharedLikelihood(Composite):
     def output_normalisation(self, params: Array) -> float:
         return self.inner.output_normalisation(params) - 0.5 * self._left_out(params)
 
-    @property
-    def _has_widths(self) -> bool:
-        """Whether the determinant counts. Chi-squared leaves it out, as it does ln V."""
-        return self.statistic.name != "chi2"
-
     def _left_out(self, params: Array) -> float:
-        return 0.0 if self._has_widths else self._log_ratio(params)
+        return 0.0 if self.statistic.has_widths else self._log_ratio(params)
 
     def _of(self, problem: Problem) -> Likelihood:
         return grouped(replace(self.template, problem=problem))

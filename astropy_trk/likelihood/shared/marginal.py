@@ -163,7 +163,7 @@ class MarginalLikelihood(SharedLikelihood):
         return self._laplace(mode)
 
     def _laplace(self, mode: Mode) -> Array:
-        return mode.value + self._has_widths * mode.expected.log_det
+        return mode.value + self.statistic.has_widths * mode.expected.log_det
 
     def _log_ratio(self, params: Array) -> float:
         return float(self._precision(self._information(params[None])).log_det[0])
@@ -302,7 +302,7 @@ class MarginalLikelihood(SharedLikelihood):
         columns = positions[self.columns]
         columns = columns[(columns >= 0).any(axis=1)] + np.zeros(len(self.points), int)
         moves, is_felt = self._moves(params, index, columns, hessian.diagonal())
-        if self._has_widths and is_felt.any():
+        if self.statistic.has_widths and is_felt.any():
             places = np.flatnonzero(is_felt)
             block = np.ix_(places, places)
             meet = (hessian[block] != 0) | (len(places) <= _MOST_PAIRED)

@@ -61,7 +61,7 @@ class RotatedLikelihood(SharedLikelihood):
             zip(params, self._residuals(params), self._variances(params))
         ):
             jacobian = self._linear[1] if self.relation.is_linear else self._jacobian(vector[curve])
-            reach, own = residuals / variances, self._has_widths / variances
+            reach, own = residuals / variances, self.statistic.has_widths / variances
             gradient[number, curve] = -2 * jacobian @ reach
             gradient[number, place] = (own - reach**2).sum()
             hessian[number, curve, curve] = 2 * (jacobian / variances) @ jacobian.T
@@ -99,7 +99,7 @@ class RotatedLikelihood(SharedLikelihood):
         return float((own - np.log(self.inner.at_measured(params[None]).variance)).sum())
 
     def _widths(self, params: Array) -> Array:
-        if not self._has_widths:
+        if not self.statistic.has_widths:
             return np.zeros(len(params))
         logs = np.log(self._variances(params) * self.sharing.rotation[2] ** 2).sum(axis=1)
         return logs + 2 * len(self.points) * params[:, self.parameters["scale"]][:, -1:].sum(axis=1)

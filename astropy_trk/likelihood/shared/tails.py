@@ -31,7 +31,7 @@ class TailedLikelihood(MarginalLikelihood):
     def suits(plain: Likelihood) -> bool:
         parameters, sharing = plain.parameters, plain.problem.sharing
         assert sharing is not None
-        has_tails = "tails" in parameters and plain.statistic.name != "chi2"
+        has_tails = "tails" in parameters and plain.statistic.has_widths
         is_few = parameters.free.sum() <= _MOST_COORDINATES
         return bool(has_tails and is_few and sharing.loadings.n_local)
 
