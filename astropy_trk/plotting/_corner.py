@@ -60,6 +60,10 @@ def arrange(fig: Any, axes: np.ndarray) -> None:
     for _ in range(3):
         width, height = axes[0, 0].bbox.size
         shrink(labels, min(width, height))
+        for label in labels:
+            # At its smallest, a name with a long offset may still be wider than its panel.
+            if label.get_window_extent().size.max() > 1.1 * min(width, height):
+                label.set_text(label.get_text().replace(" ${}", "\n${}"))
         shrink(titles, 1.6 * width)
         for title in titles:
             # A long title runs on into the empty half of the figure.

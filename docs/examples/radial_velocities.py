@@ -20,7 +20,7 @@ LABELS = ["BJD", "velocity [m/s]"]
 
 def read_velocities(path):
     """Return the arguments of the fit, with one row for each night and instrument."""
-    table = Table.read(path, format="ascii.basic")["time", "mnvel", "errvel", "tel"]
+    table = Table.read(str(path), format="ascii.basic")["time", "mnvel", "errvel", "tel"]
     table["night"], table["n"] = table["time"].astype(int), 1
     sums = table.group_by(["tel", "night"]).groups.aggregate(np.sum)
     time, velocity, error = (sums[name] / sums["n"] for name in ("time", "mnvel", "errvel"))
