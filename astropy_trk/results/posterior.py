@@ -69,11 +69,7 @@ class PosteriorResult(FitResult):
             return self._quantile(name, level)
         return super()._upper_limit(name, level)
 
-    def _marginal_estimate(self, best: Estimate) -> Estimate:
-        """Return the median and the 68% interval, in place of the best value."""
-        if best.name not in self._marginal_names:
-            return best
-        low, high = self._interval(best.name, probability(1))
-        return best._replace(
-            value=self._quantile(best.name, 0.5), kind="interval", low=low, high=high
-        )
+    def _marginal_estimate(self, best: Estimate, name: str) -> Estimate:
+        """Return the median and the 68% interval of ``name``, in place of the best value."""
+        low, high = self._interval(name, probability(1))
+        return best._replace(value=self._quantile(name, 0.5), kind="interval", low=low, high=high)

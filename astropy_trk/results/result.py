@@ -75,7 +75,7 @@ class FitResult(FitTables):
         if np.isnan(self._origin.fitted_curve.inflation):
             raise ValueError("With no error bars, intervals need more rows than parameters.")
         low, high = (
-            with_unit(profile_end(*self._origin.whole(name), side, sigma), record.unit(name))
+            self._in_unit(name, profile_end(*self._origin.whole(name), side, sigma))
             for side in (-1, 1)
         )
         return low, high

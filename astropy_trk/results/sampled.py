@@ -21,7 +21,6 @@ from .arviz import inference_data
 from .curve import SampledCurve, thinned
 from .estimates import Estimate, total_scatter
 from .posterior import PosteriorResult
-from .predicted import probability
 from .tables import column, make_table
 
 __all__ = ["SamplerResult"]
@@ -164,13 +163,11 @@ class SamplerResult(PosteriorResult):
         return random.choice(self._vectors)
 
     def _quoted(self, best: Estimate) -> Estimate:
-        return self._marginal_estimate(best)
+        is_sampled = best.name in self._marginal_names
+        return self._marginal_estimate(best, best.name) if is_sampled else best
 
     def _total_estimate(self, blank: Estimate) -> Estimate:
-        low, high = self._interval(_TOTAL, probability(1))
-        return blank._replace(
-            value=self._quantile(_TOTAL, 0.5), kind="interval", low=low, high=high
-        )
+        return self._marginal_estimate(blank, _TOTAL)
 
     @cached_property
     @quietly

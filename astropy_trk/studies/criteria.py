@@ -66,7 +66,7 @@ def difference(first: Solution, second: Solution) -> str | None:
         # It describes the inputs too, which each group has its own population of.
         return None if _same(_partition(one.data), _partition(other.data)) else "groups"
     # With slop that may lie along several axes, these likelihoods cannot say where it does.
-    is_split = (statistic.splits_slop or not statistic.has_widths) and one.uncertain.sum() > 1
+    is_split = statistic.scatter in ("axes", "none") and one.uncertain.sum() > 1
     if is_split and not _same(_slop_choice(first), _slop_choice(second)):
         return "choice of slop"
     if one.log_scales is None and other.log_scales is None:

@@ -127,7 +127,7 @@ def candidate_populations(problem: Problem, *, flexible: bool = False) -> list[P
         return [spline for _, spline in kinds] + [mixture(2).population] * (most > 2)
     if (
         problem.n_gaussians
-        or points.deviations is not None
+        or points.centres is not None
         or not non_gaussianity(points.coords if is_line else values)
     ):
         return [gaussian.population]

@@ -55,7 +55,7 @@ def solve_integral(problem: Problem) -> "IntegralSolution":
 def _is_misfit(solution: "IntegralSolution") -> bool:
     """Whether a selected sample's inputs are unlike those that its fitted parent would give."""
     problem = solution.problem.for_population
-    if not problem.data.selection or problem.n_gaussians or problem.points.deviations is not None:
+    if not problem.data.selection or problem.n_gaussians or problem.points.centres is not None:
         return False
     few, (axis,) = problem.sample(_PILOT), solution.integral.population.axes.latent
     leaf = SelectedLikelihood.of(replace(solution.integral, problem=few))
@@ -85,7 +85,7 @@ def _best_of(
             )
         if known is not None and not starts:
             start = known
-        elif len(problem.points) > 2 * _PILOT and (sample := problem.sample(_PILOT)) is not problem:
+        elif (sample := _few_of(problem, _PILOT)) is not problem:
             pilot = _posterior(sample, population, split)
             start = _maximum(pilot, start if starts else _best_start(pilot), _ROUGH).params
         elif not starts:
@@ -105,10 +105,15 @@ def _best_of(
     return solution
 
 
+def _few_of(problem: Problem, size: int) -> Problem:
+    """Return that many of the rows, or the problem itself if they would save too little."""
+    return problem.sample(size) if len(problem.points) > 2 * size else problem
+
+
 def _better_split(solution: "IntegralSolution") -> Array | None:
     """Return the fit with the opposite split, if it is better. Of many rows, try some first."""
     problem, own, best = solution.problem, solution.integral, solution.minimum
-    if len(problem.points) > 2 * _SCOUTS and (sample := problem.sample(_SCOUTS)) is not problem:
+    if (sample := _few_of(problem, _SCOUTS)) is not problem:
         few = replace(solution, posterior=_posterior(sample, own.population, own.split))
         if few.opposite_split(few.posterior(best.params)[0] + _HOPEFUL) is None:
             return None
